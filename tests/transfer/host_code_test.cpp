@@ -35,5 +35,12 @@ TEST(HostCode, CopyPastCacheCopiesAtEveryAlignment) {
   });
 }
 
+TEST(HostCode, CopyToSharedCacheCopiesAtEveryAlignment) {
+  if (!can_copy_to_shared_cache()) GTEST_SKIP() << "this processor cannot";
+  check_every_alignment([](const Copy& copy) {
+    copy_to_shared_cache(driver::to_pointer(copy.dst), driver::to_pointer(copy.src), copy.bytes);
+  });
+}
+
 }  // namespace
 }  // namespace gpupeer::transfer

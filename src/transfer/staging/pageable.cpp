@@ -23,11 +23,14 @@ constexpr std::size_t largest_chunk = 4 * base::mib;
 /// With this many helpers at work, the caller does more good by keeping the DMA engine fed than by moving data too.
 constexpr std::size_t ample_helpers = 6;
 
-/// The DMA engine is slow on lines that a core still holds, so uploads are written past the cores' caches. A short
-/// download is left in the cache for its reader, while a long one would only read the destination's old contents for
-/// nothing.
-bool bypass_cache(std::size_t bytes, Direction direction) {
-  return direction == Direction::upload || bytes > 8 * base::mib;
+using HostCopy = void (*)(std::byte* dst, const std::byte* src, std::size_t bytes) noexcept;
+
+/// The DMA engine is slow on lines that a core still holds, so uploads leave none there. A short download is left in
+/// the cache for its reader, while a long one would only read the destination's old contents for nothing.
+HostCopy host_copy_for(std::size_t bytes, Direction direction) {
+  if (direction == Direction::upload) return can_copy_to_shared_cache() ? copy_to_shared_cache : copy_past_cache;
+  if (bytes > 8 * base::mib) return copy_past_cache;
+  return [](std::byte* dst, const std::byte* src, std::size_t length) noexcept { std::memcpy(dst, src, length); };
 }
 
 /// Some hosts upload faster from a smaller ring. Downloads halve in speed unless theirs outgrows the cores' caches.
@@ -43,7 +46,7 @@ class PageableCopy final : public SharedTask {
   PageableCopy(const Copy& copy, Direction direction, const BufferLease& lease)
       : copy_(copy),
         upload_(direction == Direction::upload),
-        bypass_cache_(bypass_cache(copy.bytes, direction)),
+        host_copy_(host_copy_for(copy.bytes, direction)),
         lease_(lease),
         events_(lease.streams_in(*lease.caller().state).slot_drained),
         piece_(std::min(std::clamp<std::size_t>(std::bit_floor(copy.bytes / 64), smallest_piece, largest_piece),
@@ -130,11 +133,7 @@ class PageableCopy final : public SharedTask {
     std::byte* const pageable = driver::to_pointer((upload_ ? copy_.src : copy_.dst) + piece * piece_);
     std::byte* const dst = upload_ ? pinned_at(piece) : pageable;
     const std::byte* const src = upload_ ? pageable : pinned_at(piece);
-    if (bypass_cache_) {
-      copy_past_cache(dst, src, bytes);
-    } else {
-      std::memcpy(dst, src, bytes);
-    }
+    host_copy_(dst, src, bytes);
     moved_marks_[piece % ring_].store(piece + 1, std::memory_order_release);
     return true;
   }
@@ -143,7 +142,7 @@ class PageableCopy final : public SharedTask {
   std::array<std::atomic<std::size_t>, largest_buffer / largest_piece> moved_marks_{};
   Copy copy_;
   bool upload_;
-  bool bypass_cache_;
+  HostCopy host_copy_;
   const BufferLease& lease_;
   const std::array<driver::Event, max_slots>& events_;
   std::size_t piece_;  ///< In bytes.
