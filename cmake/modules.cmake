@@ -33,10 +33,12 @@ function(gpupeer_ptx variable file)
   get_filename_component(path ${file} ABSOLUTE)
   get_filename_component(name ${file} NAME_WE)
   set(ptx ${CMAKE_CURRENT_BINARY_DIR}/${name}.ptx)
-  # With no toolkit in sight clang writes an old PTX version, which old drivers can read.
+  # PTX 6.0 is the oldest version with a barrier for one warp. Every driver from R384 on can read it.
+  # Everything is inlined, because a real call would make a kernel copy its arguments to local memory.
   add_custom_command(OUTPUT ${ptx} DEPENDS ${path} DEPFILE ${ptx}.d
     COMMAND ${GPUPEER_PTX_COMPILER} -x cuda -std=c++20 --cuda-device-only --cuda-gpu-arch=sm_35 -nocudainc -nocudalib
-            --cuda-path=/nonexistent -O3 -Wall -Wextra -I${PROJECT_SOURCE_DIR}/src -MD -MF ${ptx}.d -S ${path} -o ${ptx}
+            --cuda-path=/nonexistent -Xclang -target-feature -Xclang +ptx60 -O3 -mllvm -inline-threshold=100000
+            -Wall -Wextra -I${PROJECT_SOURCE_DIR}/src -MD -MF ${ptx}.d -S ${path} -o ${ptx}
     VERBATIM)
   set(${variable} ${ptx} PARENT_SCOPE)
 endfunction()

@@ -15,4 +15,5 @@ cmake --build --preset dev --target embedded_files >/dev/null
 sed -n 's/^ *"file": "\([^"]*\)".*/\1/p' build/dev/compile_commands.json | grep -v /.deps/ | sort -u |
   xargs -d '\n' -n 1 -P "$(nproc)" .deps/bin/clang-tidy --quiet -p build/dev 2> >(grep -v ' generated\.$' >&2)
 find src tests bench examples -name '*.cu' -print0 | xargs -0 -I {} .deps/bin/clang-tidy --quiet {} -- \
-  -x cuda -std=c++20 --cuda-device-only --cuda-gpu-arch=sm_35 -nocudainc -nocudalib --cuda-path=/nonexistent -Isrc
+  -x cuda -std=c++20 --cuda-device-only --cuda-gpu-arch=sm_35 -nocudainc -nocudalib --cuda-path=/nonexistent \
+  -Xclang -target-feature -Xclang +ptx60 -Isrc

@@ -4,7 +4,7 @@
 // With NCCL_GRAPH_MIXING_SUPPORT=1, gpupeer orders the replays of graphs as NCCL and `--fast=nccl` do by default.
 //
 // usage: collective-bench RANKS [libnccl.so.2]
-//        collective-bench RANKS --tunings LANES,THREADS,SLOT_KIB,LOW_LATENCY_KIB,STEPS,LEAST_CHUNK_KIB,SHARD_KIB ...
+//        collective-bench RANKS --tunings LANES,SENDERS,RECEIVERS,SLOT_KIB,LOW_LATENCY_KIB,STEPS,STEP_KIB,SHARD_KIB ...
 #include <dlfcn.h>
 #include <fmt/core.h>
 #include <unistd.h>
@@ -44,7 +44,7 @@ double measure(Trial& trial, const Call& call, const Trial::Run& run) {
     test_cuda().graph_instantiate_with_flags(&executable, graph, 0);
     timed = [&](const Call& /*call*/, CUstream stream) { test_cuda().graph_launch(executable, stream); };
   }
-  const auto repeats = static_cast<int>(std::clamp<std::size_t>(16 * mib / calls / call.bytes, 1, 8));
+  const auto repeats = static_cast<int>(std::clamp<std::size_t>(128 * mib / calls / call.bytes, 1, calls > 1 ? 8 : 20));
   std::array<double, 3> seconds{};
   for (double& sample : seconds) sample = trial.time(call, timed, repeats) / calls;
   std::ranges::sort(seconds);
@@ -101,8 +101,8 @@ void compare(int ranks, const char* nccl_path) {
 void try_tuning(int ranks, const std::string& text) {
   const auto numbers = base::transformed(
       base::split(text, ','), [](std::string_view word) { return base::parse_number<unsigned>(word).value(); });
-  const collective::Tuning tuning{numbers.at(0), numbers.at(1),       numbers.at(2) * kib, numbers.at(3) * kib,
-                                  numbers.at(4), numbers.at(5) * kib, numbers.at(6) * kib};
+  const collective::Tuning tuning{numbers.at(0),       numbers.at(1), numbers.at(2),       numbers.at(3) * kib,
+                                  numbers.at(4) * kib, numbers.at(5), numbers.at(6) * kib, numbers.at(7) * kib};
   on_every_rank(ranks, tuning, [&](collective::Communicator& group, int rank) {
     Trial trial(group, 64 * mib);
     std::string line = fmt::format("{:28}", text);

@@ -135,7 +135,7 @@ class Translator {
     static const std::map<std::string, std::string> vectors{
         {"%tid", "index"}, {"%ntid", "grid.threads"}, {"%ctaid", "grid.block"}, {"%nctaid", "grid.blocks"}};
     if (const auto found = addresses_.find(text); found != addresses_.end()) return found->second;
-    if (text == "%globaltimer") return "global_timer()";
+    if (text == "%globaltimer" || text == "%clock") return "global_timer()";
     if (const std::size_t dot = text.find('.'); dot != std::string::npos) {
       return vectors.at(text.substr(0, dot)) + text.substr(dot);
     }
@@ -163,6 +163,10 @@ class Translator {
     if (opcode == "bar.sync" && operands.size() == 1) {
       has_barrier_ = true;
       return "co_yield Pause::barrier;";
+    }
+    if (opcode == "bar.warp.sync" && operands[0] == "-1") {
+      has_barrier_ = true;
+      return "co_yield Pause::warp_barrier;";
     }
     if (opcode.starts_with("cvt.") && operands.size() == 2)
       return fmt::format("{} = {};", operand(operands[0]), convert(opcode, operand(operands[1])));

@@ -31,7 +31,7 @@ Tuning tuning_for(const Identity& identity, Tuning tuning) {
 
 /// Change the protocol's number whenever the kernels, the plans or the shared memory change.
 group::Meeting meeting_for(const Identity& identity, const Tuning& tuning) {
-  return {identity.name, identity.rank, identity.size, "collective protocol 1",
+  return {identity.name, identity.rank, identity.size, "collective protocol 2",
           Mailboxes::shared_bytes(identity.size, tuning)};
 }
 
@@ -155,6 +155,11 @@ void Communicator::set_limits(std::chrono::milliseconds timeout, std::chrono::mi
   const std::lock_guard lock(mutex_);
   common_.timeout_ns = nanoseconds(timeout).count();
   common_.hold_ns = nanoseconds(hold).count();
+}
+
+void Communicator::shard_for_root_from(std::size_t bytes) {
+  const std::lock_guard lock(mutex_);
+  tuning_.shard_for_root_from = bytes;
 }
 
 bool Communicator::can_use_copy_engines() const {

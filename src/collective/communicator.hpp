@@ -64,6 +64,9 @@ class Communicator {
   void use_copy_engines_from(std::optional<std::size_t> part_bytes);
   [[nodiscard]] std::optional<std::size_t> copy_engines_from() const { return copy_engines_from_; }
 
+  /// Sets `Tuning::shard_for_root_from`. All ranks must set the same.
+  void shard_for_root_from(std::size_t bytes);
+
   [[nodiscard]] Roster& roster() { return roster_; }
   [[nodiscard]] const Mailboxes& mailboxes() const { return resources_->mailboxes; }
   [[nodiscard]] const Tuning& tuning() const { return tuning_; }

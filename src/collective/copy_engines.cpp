@@ -103,7 +103,7 @@ void CopyEngines::receive(const Pass& pass, std::size_t round, CUstream stream) 
       copy_unless_empty(peer.inbox, from, chunks.peers[me].receive.bytes, stream);
     }
   }
-  if (chunks.reduces) launcher_.launch_local_reduction(chunks, tuning_.lanes, tuning_.threads, stream);
+  if (chunks.reduces) launcher_.launch_local_reduction(chunks, tuning_.lanes, max_threads, stream);
 }
 
 }  // namespace gpupeer::collective

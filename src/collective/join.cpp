@@ -21,7 +21,7 @@ void check_protocols(Communicator& communicator) {
   const std::size_t ranks = communicator.roster().size();
   const std::size_t short_call =
       std::min(tuning.low_latency_limit, std::size_t{tuning.lanes} * low_latency_bytes) / ranks / 4 * 4;
-  const std::size_t long_call = tuning.lanes * tuning.least_chunk * (slot_count + 1);
+  const std::size_t long_call = tuning.lanes * tuning.least_step * (slot_count + 1);
   Trial trial(communicator, std::max(long_call, short_call));
   for (int repeat = 0; repeat < 3; ++repeat) require_right_result(trial, trial.make_call(Kind::all_reduce, short_call));
   require_right_result(trial, trial.make_call(Kind::all_reduce, long_call));
@@ -52,9 +52,30 @@ void race_copy_engines(Communicator& communicator) {
   communicator.use_copy_engines_from(least_won);
 }
 
+/// Finds the least size from which a reduce is faster in shards. Those relieve the root's link, but move more data in
+/// all, which loses where the ranks share a link. Both ways give the same bits.
+void race_shards_for_root(Communicator& communicator) {
+  constexpr int repeats = 4;
+  constexpr std::size_t never = SIZE_MAX;
+  const std::size_t least = communicator.tuning().shard_from;
+  const std::size_t most = 16 * least;
+  Trial trial(communicator, most);
+  std::size_t least_won = never;
+  for (std::size_t bytes = most; bytes >= least; bytes /= 4) {
+    const Call call = trial.make_call(Kind::reduce, bytes);
+    communicator.shard_for_root_from(never);
+    const double whole = trial.time(call, trial.run_by_gpupeer(), repeats);
+    communicator.shard_for_root_from(bytes);
+    if (trial.time(call, trial.run_by_gpupeer(), repeats) >= whole) break;
+    least_won = bytes;
+  }
+  communicator.shard_for_root_from(least_won);
+}
+
 void test(Communicator& communicator, const Options& options) {
   communicator.set_limits(trial_timeout);
   check_protocols(communicator);
+  if (communicator.roster().size() > 2) race_shards_for_root(communicator);
   if (communicator.can_use_copy_engines()) race_copy_engines(communicator);
   communicator.set_limits(options.timeout);
   // Freeing the trials' memory waits for the GPU, so no rank that shares it may begin to spin before all have done so.

@@ -1,6 +1,7 @@
 #include "collective/plan.hpp"
 
 #include <algorithm>
+#include <bit>
 
 #include "base/scramble.hpp"
 
@@ -13,11 +14,6 @@ using enum Kind;
 
 /// Chunks are multiples of a cache line where they can be, so that the link carries whole lines.
 constexpr std::size_t line_bytes = 128;
-
-std::size_t round_down_chunk(std::size_t bytes) {
-  const std::size_t unit = bytes >= line_bytes ? line_bytes : vector_bytes;
-  return bytes / unit * unit;
-}
 
 unsigned signature_of(const Call& call, std::size_t bytes, std::uint64_t number) {
   Word sum = 0;
@@ -84,22 +80,28 @@ void set_ranges(const Call& call, Arguments& arguments, unsigned rank) {
 /// Each of the next three returns the size of a chunk.
 std::size_t plan_low_latency(Plan& plan, const Tuning& tuning, std::size_t largest_chunk) {
   // A block with less than this to do would finish no sooner.
-  constexpr std::size_t least_chunk = 512;
+  constexpr std::size_t least_chunk = 4 * low_latency_unit;
   const std::size_t share = std::max(divide_up(plan.part_bytes, tuning.lanes), std::min(plan.part_bytes, least_chunk));
-  const std::size_t chunk = std::min(round_up(std::max<std::size_t>(share, 1), vector_bytes), largest_chunk);
-  const std::size_t words = plan.arguments.ranks * chunk / sizeof(Word);
-  plan.threads = std::min<std::size_t>(round_up(words, control_threads) + control_threads, tuning.threads);
+  const std::size_t chunk = std::min(round_up(std::max<std::size_t>(share, 1), low_latency_unit), largest_chunk);
+  const std::size_t packets = plan.arguments.ranks * chunk / packet_payload;
+  plan.threads =
+      warp_threads + std::min<std::size_t>(round_up(packets, warp_threads), tuning.senders + tuning.receivers);
   return chunk;
 }
 
-std::size_t plan_pipelined(Plan& plan, const Tuning& tuning, std::size_t wanted_chunk, bool has_parts) {
-  const unsigned ranks = plan.arguments.ranks;
-  const std::size_t chunk =
-      std::min(round_up(wanted_chunk, line_bytes), round_down_chunk(tuning.slot_bytes / 2 / (has_parts ? ranks : 1)));
-  const std::size_t vectors = round_up(ranks * chunk / vector_bytes, control_threads);
+std::size_t plan_pipelined(Plan& plan, const Call& call, const Tuning& tuning) {
+  Arguments& arguments = plan.arguments;
+  const bool has_root = call.kind == broadcast || (call.kind == reduce && !arguments.gathers);
+  const std::size_t peers = has_root ? 1 : std::max(arguments.ranks - 1, 1U);
+  const std::size_t least = std::bit_floor(tuning.least_step / peers);
+  const std::size_t most = std::bit_floor(tuning.slot_bytes / 2 / peers);
+  const std::size_t share = divide_up(plan.part_bytes, tuning.lanes);
+  // With unequal parts, the ranks have no length in common.
+  const std::size_t wanted = arguments.unequal ? most : std::max(std::min(share, least), share / tuning.steps);
   plan.protocol = Protocol::pipelined;
-  plan.threads = std::clamp<std::size_t>(vectors + control_threads, std::size_t{3} * control_threads, tuning.threads);
-  return chunk;
+  plan.threads = 2 * warp_threads + tuning.senders + tuning.receivers;
+  arguments.senders = tuning.senders;
+  return std::min(round_up(wanted, line_bytes), most);
 }
 
 /// Readers that poll the same words slow each other down, so in the low-latency protocol each gets a copy of its own.
@@ -109,27 +111,19 @@ void send_to_each_peer(Arguments& arguments) {
 
 std::size_t plan_protocol(Plan& plan, const Call& call, const Tuning& tuning) {
   Arguments& arguments = plan.arguments;
-  bool has_parts = arguments.gathers || has_src_parts(call.kind) || call.kind == all_to_all_v;
-  const std::size_t largest_quick_chunk = round_down_chunk(low_latency_bytes / arguments.ranks);
+  bool has_parts = arguments.gathers || has_src_parts(call.kind) || arguments.unequal;
+  const std::size_t largest_quick_chunk = low_latency_bytes / arguments.ranks / low_latency_unit * low_latency_unit;
   const std::size_t share = divide_up(plan.part_bytes, tuning.lanes);
-  // When data flows only to or from a root, a step needs more of it to cover its fixed cost.
-  const bool has_root = call.kind == broadcast || call.kind == reduce;
-  const std::size_t least_chunk = has_root || call.kind == all_to_all_v ? 4 * tuning.least_chunk : tuning.least_chunk;
-  std::size_t chunk = 0;
-  if (call.kind == all_to_all_v) {
-    chunk = plan_pipelined(plan, tuning, least_chunk, has_parts);
-  } else if (!arguments.gathers && plan.part_bytes * (arguments.ranks - 1) <= tuning.low_latency_limit &&
-             share <= largest_quick_chunk) {
-    chunk = plan_low_latency(plan, tuning, largest_quick_chunk);
-    if (!has_parts && call.kind != reduce) {
-      send_to_each_peer(arguments);
-      has_parts = true;
-    }
-  } else {
-    const std::size_t steps = has_root ? 2 * tuning.steps : tuning.steps;
-    chunk = plan_pipelined(plan, tuning, std::max(std::min(share, least_chunk), share / steps), has_parts);
+  const bool is_short = !arguments.unequal && !arguments.gathers && share <= largest_quick_chunk &&
+                        plan.part_bytes * (arguments.ranks - 1) <= tuning.low_latency_limit;
+  const std::size_t chunk =
+      is_short ? plan_low_latency(plan, tuning, largest_quick_chunk) : plan_pipelined(plan, call, tuning);
+  if (is_short && !has_parts && call.kind != reduce) {
+    send_to_each_peer(arguments);
+    has_parts = true;
   }
-  arguments.part_bytes = has_parts ? chunk : 0;
+  const std::size_t in_slot = is_short ? chunk / packet_payload * vector_bytes : chunk;
+  arguments.part_bytes = has_parts ? in_slot : 0;
   return chunk;
 }
 
@@ -145,9 +139,11 @@ Plan make_plan(const Call& call, const Arguments& common, const Tuning& tuning, 
   Arguments& arguments = plan.arguments;
   const bool reduces_whole = call.kind == all_reduce || call.kind == reduce;
   const bool unequal = call.kind == all_to_all_v;
+  arguments.unequal = unequal;
   arguments.arithmetic = call.arithmetic;
   arguments.reduces = reduces_whole || call.kind == reduce_scatter;
-  arguments.gathers = reduces_whole && arguments.ranks > 2 && call.bytes >= tuning.shard_from;
+  const std::size_t shard_from = call.kind == reduce ? tuning.shard_for_root_from : tuning.shard_from;
+  arguments.gathers = reduces_whole && arguments.ranks > 2 && call.bytes >= shard_from;
   plan.part_bytes = arguments.gathers ? round_up(divide_up(call.bytes, arguments.ranks), line_bytes) : call.bytes;
 
   const unsigned signature = signature_of(call, call.bytes, number);
@@ -166,7 +162,7 @@ Plan make_plan(const Call& call, const Arguments& common, const Tuning& tuning, 
   arguments.chunk_bytes = plan_protocol(plan, call, tuning);
   arguments.chunks = divide_up(plan.part_bytes, arguments.chunk_bytes);
   if (arguments.gathers) arguments.extra_steps = gather_lag;
-  // Only the two ranks concerned see that a part's length is disputed. The others learn of it in one more step.
+  // Even a lane with no data makes a step, and so finishes only after it has checked its peers' signatures.
   if (unequal) arguments.extra_steps = 1;
   plan.lanes = unequal ? tuning.lanes : std::clamp(arguments.chunks, 1U, tuning.lanes);
   return plan;

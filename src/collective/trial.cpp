@@ -84,9 +84,11 @@ bool Trial::gives_right_result(const Call& call, const Run& run) {
 }
 
 double Trial::time(const Call& call, const Run& run, int repeats) {
-  // The first call warms up, and brings the ranks' GPUs into step.
+  // The first call warms up. After one with a root, some ranks could start early, so an all-reduce brings all into
+  // step.
   communicator_.roster().barrier();
   run(call, stream_.get());
+  communicator_.run(make_call(Kind::all_reduce, sizeof(float)), stream_.get());
   cuda().event_record(start_.get(), stream_.get());
   for (int repeat = 0; repeat < repeats; ++repeat) run(call, stream_.get());
   cuda().event_record(stop_.get(), stream_.get());

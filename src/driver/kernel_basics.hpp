@@ -13,7 +13,16 @@ DEVICE Word block_index() { return __nvvm_read_ptx_sreg_ctaid_x(); }
 DEVICE Word block_count() { return __nvvm_read_ptx_sreg_nctaid_x(); }
 
 DEVICE void sync_block() { __syncthreads(); }
+DEVICE void sync_warp() { __nvvm_bar_warp_sync(~0U); }
+DEVICE void fence_block() { asm volatile("membar.cta;" ::: "memory"); }
+DEVICE void fence_gpu() { asm volatile("membar.gl;" ::: "memory"); }
 DEVICE void fence_system() { asm volatile("membar.sys;" ::: "memory"); }
+
+DEVICE void pause_for_cycles(unsigned cycles) {
+  const auto now = [] { return static_cast<unsigned>(__nvvm_read_ptx_sreg_clock()); };
+  for (const unsigned start = now(); now() - start < cycles;) {
+  }
+}
 
 DEVICE Word nanoseconds() {
   Word now;

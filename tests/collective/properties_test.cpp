@@ -61,6 +61,9 @@ RC_GTEST_PROP(CollectiveProperty, EveryCallGivesTheReferencesBitsOnEveryRoute, (
   if (simulator() != nullptr && !ranks[0].mailboxes().has_pushes() && ranks.size() > 1 && random() % 2 == 0) {
     for (unsigned rank = 0; rank < ranks.size(); ++rank) ranks[rank].use_copy_engines_from(2000);
   }
+  if (random() % 2 == 0) {
+    for (unsigned rank = 0; rank < ranks.size(); ++rank) ranks[rank].shard_for_root_from(SIZE_MAX);
+  }
   const Script script(random(), contexts_of(ranks), 4, 8192);
   expect_valid(script, ranks);
   RC_ASSERT(run_once(script, script.make_data(1), ranks) == "");
@@ -118,6 +121,29 @@ TEST(Collective, HalvesAreRoundedOnceAndNansAreKeptOrIgnored) {
   EXPECT_GT(reduced(Encoding::bfloat16, Reduction::sum, {0x3f80, 0x7fc0, 0}) & 0x7fff, 0x7f80);
   EXPECT_GT(reduced(Encoding::float16, Reduction::sum, {0x7c00, 0xfc00, 0}) & 0x7fff, 0x7c00);
   EXPECT_EQ(reduced(Encoding::float16, Reduction::max, {0x7e00, 0x3c00, 0xbc00}), 0x3c00);
+}
+
+// The two long calls have the same stamp, and the short ones between them overwrite only the first packet.
+TEST(Collective, AShortCallIgnoresThePacketsOfAnEarlierRoundOfStamps) {
+  constexpr std::size_t bytes = 256;
+  const Ranks ranks(2, options_with(tiny, 0));
+  const support::Buffer buffer(ranks[0].context(), support::Kind::pinned, 2 * bytes);
+  const auto broadcast = [&](unsigned rank, std::size_t length) {
+    ranks[rank].run({Kind::broadcast, buffer.at(rank * bytes), buffer.at(), length}, ranks.stream(rank));
+  };
+  for (const int round : {1, 2, 3}) {
+    std::memset(buffer.pointer(), round, bytes);
+    {
+      const Hold hold(ranks, {0});
+      for (const unsigned rank : {0, 1}) broadcast(rank, bytes);
+      EXPECT_FALSE(ranks[1].wait(base::Deadline(std::chrono::milliseconds(30))));
+    }
+    for (int call = 1; call < 256; ++call) {
+      for (const unsigned rank : {0, 1}) broadcast(rank, 4);
+    }
+    ranks.synchronize();
+    EXPECT_EQ(buffer.read(bytes, bytes), support::Bytes(bytes, round));
+  }
 }
 
 TEST(CollectiveOrder, ACallReturnsWhileItsStreamAndItsPeersAreHeldUp) {

@@ -18,11 +18,12 @@ inline const int has_enough_queues = ::setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32
 
 /// So small that a few kilobytes use every protocol and wrap around the slots.
 inline constexpr Tuning tiny{.lanes = 2,
-                             .threads = 128,
-                             .slot_bytes = 2048,
+                             .senders = 32,
+                             .receivers = 64,
+                             .slot_bytes = 1024,
                              .low_latency_limit = 600,
                              .steps = 2,
-                             .least_chunk = 128,
+                             .least_step = 256,
                              .shard_from = 1500};
 
 /// `pushes` says for each ordered pair of GPUs, by its hash, whether the link is proven. Without any, all is staged.

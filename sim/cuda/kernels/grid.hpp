@@ -2,10 +2,12 @@
 // each thread of a block runs until it ends, reaches a barrier or polls memory.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <coroutine>
 #include <cstring>
 #include <memory>
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
@@ -47,7 +49,7 @@ struct Grid {
 };
 
 /// The reason why a thread has stopped running.
-enum class Pause { ended, barrier, polling };
+enum class Pause { ended, barrier, warp_barrier, polling };
 
 /// A thread of a kernel that can pause. It is a coroutine, which yields the reason for each pause.
 class Thread {
@@ -98,17 +100,33 @@ class PollDetector {
   std::array<std::uint64_t, Loads> addresses_{};
 };
 
-/// Runs a block's paused threads until all have ended. A barrier releases when every remaining thread waits at one.
-inline void finish_block(Grid& grid, std::vector<Thread>& threads) {
-  const auto is_polling = [](const Thread& thread) { return thread.pause() == Pause::polling; };
-  while (true) {
-    std::erase_if(threads, [](const Thread& thread) { return thread.pause() == Pause::ended; });
-    if (threads.empty()) return;
-    const bool polling = std::ranges::any_of(threads, is_polling);
-    if (polling) grid.memory.await_write();
-    for (const Thread& thread : threads) {
-      if (!polling || is_polling(thread)) thread.run();
+/// Releases a barrier if every one of these threads that has not ended waits at it. Returns whether it did.
+inline bool release_barrier(std::span<const Thread> threads, Pause barrier) {
+  const auto waits = [&](const Thread& thread) { return thread.pause() == barrier; };
+  const auto is_elsewhere = [&](const Thread& thread) { return !waits(thread) && thread.pause() != Pause::ended; };
+  if (std::ranges::any_of(threads, is_elsewhere) || std::ranges::none_of(threads, waits)) return false;
+  for (const Thread& thread : threads) {
+    if (waits(thread)) thread.run();
+  }
+  return true;
+}
+
+/// Runs a block's paused threads until all have ended. Other kernels get their turn only once the threads have nothing
+/// left to do for each other.
+inline void finish_block(Grid& grid, std::span<const Thread> threads) {
+  constexpr std::size_t warp_size = 32;
+  while (std::ranges::any_of(threads, [](const Thread& thread) { return thread.pause() != Pause::ended; })) {
+    bool advanced = release_barrier(threads, Pause::barrier);
+    for (std::size_t first = 0; first < threads.size(); first += warp_size) {
+      const auto warp = threads.subspan(first, std::min(warp_size, threads.size() - first));
+      for (const Thread& thread : warp) {
+        if (thread.pause() != Pause::polling) continue;
+        thread.run();
+        advanced = advanced || thread.pause() != Pause::polling;
+      }
+      advanced = release_barrier(warp, Pause::warp_barrier) || advanced;
     }
+    if (!grid.memory.take_shared_change() && !advanced) grid.memory.await_write();
   }
 }
 
@@ -129,6 +147,7 @@ void run_grid(Grid grid) {
       }
     } while (index.advance_within(grid.threads));
     finish_block(grid, threads);
+    threads.clear();
   } while (grid.block.advance_within(grid.blocks));
 }
 

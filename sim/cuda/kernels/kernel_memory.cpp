@@ -71,6 +71,7 @@ void KernelMemory::read(std::size_t access, CUdeviceptr address, void* to, std::
 
 void KernelMemory::write(std::size_t access, CUdeviceptr address, void* from, std::size_t bytes) {
   if (std::byte* const shared = find_shared(address, bytes)) {
+    shared_changed_ = shared_changed_ || std::memcmp(shared, from, bytes) != 0;
     std::memcpy(shared, from, bytes);
     return;
   }

@@ -5,6 +5,7 @@
 #include <array>
 #include <cstring>
 #include <map>
+#include <utility>
 #include <vector>
 
 #include "sim/cuda/links/interconnect.hpp"
@@ -34,6 +35,9 @@ class KernelMemory {
   static constexpr CUdeviceptr shared_base = CUdeviceptr{1} << 62;
   /// Gives the next block its shared memory, which is not zero, as it need not be on a GPU.
   void start_block(std::size_t shared_bytes) { shared_.assign(shared_bytes, std::byte{0xa5}); }
+
+  /// Whether the block's shared memory has changed since this was last asked.
+  bool take_shared_change() { return std::exchange(shared_changed_, false); }
 
   /// Ends the kernel with an error, as the instruction `trap` does.
   [[noreturn]] static void trap();
@@ -117,6 +121,7 @@ class KernelMemory {
   KernelTiming timing_;
   double& clock_;
   std::vector<std::byte> shared_;
+  bool shared_changed_ = false;
   RegionView empty_view_;
   /// The key is the region's address and whether the view is for writes.
   std::map<std::pair<CUdeviceptr, bool>, RegionView> views_;

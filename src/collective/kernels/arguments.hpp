@@ -3,7 +3,8 @@
 //
 // A mailbox carries data from one rank to others. It lies in shared host memory, where one mailbox serves all readers,
 // or in one reader's GPU memory. It is divided into lanes, and block n of every rank's kernel works on lane n alone.
-// A lane counts its steps. In each step every rank fills one slot of the lane, and raises one flag for each other rank.
+// In each step of a call every rank fills one slot of the lane. A flag tells each other rank how many steps it has
+// made.
 #pragma once
 
 // NOLINTBEGIN(modernize-avoid-c-arrays): kernels have no standard library.
@@ -14,17 +15,24 @@ using Word = unsigned long long;
 inline constexpr unsigned max_ranks = 16;
 /// Kernels move data in vectors of this size. Slots, parts and chunks are multiples of it.
 inline constexpr unsigned vector_bytes = 16;
-/// The first warp of a block handles the flags, with one thread for each rank. The other threads move data.
-inline constexpr unsigned control_threads = 32;
+/// A warp that handles flags has one thread for each rank.
+inline constexpr unsigned warp_threads = 32;
+/// A block with more threads would have too few registers for each.
+inline constexpr unsigned max_threads = 704;
 
-/// Step n uses slot n modulo this. A rank that has seen everybody's flag for step n knows that all have finished
-/// reading step n - 2. It writes at most step n + 2, so four slots need no acknowledgements.
-inline constexpr unsigned slot_count = 4;
+/// A rank writes at most this many steps more than it has read. Its peers are then at most twice as many behind, so
+/// that many slots need no acknowledgements.
+inline constexpr unsigned most_lead = 4;
+inline constexpr unsigned slot_count = 2 * most_lead;
 
+/// In the low-latency protocol a vector is a packet. Each of its two words has seven bytes of data and a stamp.
+inline constexpr unsigned packet_payload = 14;
+/// That protocol's chunks are multiples of this, so that they are whole vectors and their packets fill cache lines.
+inline constexpr unsigned low_latency_unit = 8 * packet_payload;
 /// The most data that a lane of the low-latency kernel handles, for all ranks together.
-inline constexpr unsigned low_latency_bytes = 8192;
-/// That kernel doubles its data with flags. It is never more than a step ahead, so it alternates between two slots.
-inline constexpr unsigned low_latency_slot_bytes = 2 * low_latency_bytes;
+inline constexpr unsigned low_latency_bytes = 80 * low_latency_unit;
+/// That kernel is never more than a call ahead of the other ranks, so it alternates between two slots.
+inline constexpr unsigned low_latency_slot_bytes = low_latency_bytes / packet_payload * vector_bytes;
 
 /// A mailbox begins with one header for each lane: a cache line of flags for each reader, and two low-latency slots.
 inline constexpr unsigned flag_line_bytes = 128;
@@ -102,17 +110,20 @@ struct Arguments {
   unsigned part_bytes;   ///< A slot has a part of this size for each rank. It is 0 if all ranks get the same data.
   unsigned chunks;       ///< How many chunks the longest range has.
   unsigned extra_steps;  ///< The steps that each lane makes after its last chunk.
+  unsigned senders;      ///< How many threads of the pipelined kernel send.
 
   bool reduces;   ///< What arrives is combined with this rank's own `send` range, rather than copied.
   bool gathers;   ///< Each rank reduces one shard and passes it on. The peers' `receive` ranges are for those results.
+  bool unequal;   ///< The ranks make different numbers of steps, so each says when it has finished.
   bool has_lane;  ///< An earlier kernel of this call has kept the lane for it.
   bool keeps_lane;  ///< A later kernel of this call releases the lane.
   Arithmetic arithmetic;
   Peer peers[max_ranks];
 };
 
-/// With `gathers`, a shard's result is sent this many steps after its inputs.
-inline constexpr unsigned gather_lag = 2;
+/// With `gathers`, a shard's result is sent this many steps after its inputs. The flag that counts that step cannot be
+/// raised before the inputs have been read, and so it covers the result too.
+inline constexpr unsigned gather_lag = most_lead;
 
 }  // namespace gpupeer::collective
 // NOLINTEND(modernize-avoid-c-arrays)

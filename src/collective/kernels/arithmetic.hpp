@@ -140,15 +140,19 @@ class Accumulator {
 /// Reduces `load(0)`, `load(1)` and so on, in that order, so that every rank gets the same bits in every run.
 template <class Load>
 DEVICE Vector reduce_in_rank_order(const Arguments& arguments, Load load) {
-  // The first two loads are under way together, which with two ranks hides one's latency behind the other's.
+  // Four loads are under way together, which hides all but one's latency.
+  const auto load_if_any = [&](unsigned rank) { return rank < arguments.ranks ? load(rank) : Vector{}; };
   const Vector first = load(0);
-  Vector next = arguments.ranks > 1 ? load(1) : first;
+  Vector next = load_if_any(1);
+  Vector second_next = load_if_any(2);
+  Vector third_next = load_if_any(3);
   Accumulator total(first, arguments.arithmetic);
 #pragma nounroll
   for (unsigned rank = 1; rank < arguments.ranks; ++rank) {
-    const Vector current = next;
-    if (rank + 1 < arguments.ranks) next = load(rank + 1);
-    total.add(current);
+    total.add(next);
+    next = second_next;
+    second_next = third_next;
+    third_next = load_if_any(rank + 3);
   }
   return total.finish(arguments.ranks);
 }

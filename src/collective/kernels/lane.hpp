@@ -6,93 +6,126 @@
 
 namespace gpupeer::collective {
 
-/// What the threads of a block share. A thread reads what another has written only after a barrier.
-struct BlockState {
-  unsigned first_step;
-  unsigned steps;  ///< How many steps the call is so far known to have on this lane.
-  unsigned failed;
+/// What a lane keeps from one call to the next, in one word of GPU memory. The counts wrap around.
+struct alignas(Word) LaneState {
+  bool taken;
+  bool failed;
+  unsigned char calls;
+  unsigned char low_latency_calls;
+  unsigned pipelined_steps;
 };
+
+/// What the threads of a block share.
+struct BlockState {
+  Word lane;  ///< The LaneState that the block found.
+  volatile unsigned failed;
+};
+
+/// The outcome of looking once for what a thread waits for.
+enum class Poll { unchanged, advanced, done };
 
 class Lane {
  public:
   DEVICE Lane(const Arguments& arguments, BlockState& block) : arguments_(arguments), block_(block) {}
 
-  /// Takes the lane and fills in the BlockState. One thread calls it. The host orders a group's calls, but cannot order
-  /// the replays of graphs, so another kernel of this rank may hold the lane.
+  /// Takes the lane and fills in the BlockState. One thread calls it, and the others wait at a barrier. The host orders
+  /// a group's calls, but cannot order the replays of graphs, so another kernel of this rank may hold the lane.
   DEVICE void acquire() const {
     const Word failed_before = at<volatile Word>(failure_word());
     block_.failed = 0;
-    block_.steps = 1;
-    Word before = 0;
     wait_until(arguments_.rank, [&] {
-      before = __nvvm_atom_or_gen_ll(&at<long long>(lane_state()), lane_taken);
-      return (before & lane_taken) == 0 || arguments_.has_lane;
+      block_.lane = __nvvm_atom_or_gen_ll(&at<long long>(state_address()), 1);  // This sets `taken`.
+      return !state().taken || arguments_.has_lane ? Poll::done : Poll::unchanged;
     });
-    block_.first_step = before >> 32;
-    if (failed_before != 0) block_.failed = 1;
+    if (failed_before != 0 || state().failed) block_.failed = 1;
   }
 
-  /// Ends the block's work. Every thread calls it, after a barrier that follows the last wait.
-  DEVICE void release() const {
-    if (block_.failed != 0 && !arguments_.keeps_lane) spoil_results();
+  /// The lane's state before this call.
+  [[nodiscard]] DEVICE LaneState state() const { return __builtin_bit_cast(LaneState, block_.lane); }
+  [[nodiscard]] DEVICE bool has_failed() const { return block_.failed != 0; }
+
+  /// Ends the block's work, and adds to the lane's counts. Every thread calls it, after a barrier that follows the last
+  /// wait.
+  DEVICE void release(unsigned low_latency_calls, unsigned pipelined_steps) const {
+    const bool failed = has_failed();
+    if (failed && !arguments_.keeps_lane) spoil_results();
     if (thread_index() != 0) return;
-    if (block_.failed != 0) at<volatile Word>(failure_word()) = 1;
-    at<volatile Word>(lane_state()) =
-        Word{block_.first_step + block_.steps} << 32 | (arguments_.keeps_lane ? lane_taken : 0);
-    if (block_.failed != 0 && arguments_.hold_ns != 0) await_acknowledgement();
+    if (failed) at<volatile Word>(failure_word()) = 1;
+    LaneState next = state();
+    next.taken = arguments_.keeps_lane;
+    next.failed = failed;
+    ++next.calls;
+    next.low_latency_calls += low_latency_calls;
+    next.pipelined_steps += pipelined_steps;
+    at<volatile Word>(state_address()) = __builtin_bit_cast(Word, next);
+    if (failed && arguments_.hold_ns != 0) await_acknowledgement();
   }
 
-  /// Raises this rank's flag of a step for one peer, and waits for the peer's. Returns whether the peer has more steps.
-  DEVICE bool exchange_flags(unsigned peer, unsigned step, bool more) const {
+  /// Tells a peer how many steps of this call it may read.
+  DEVICE void raise_flag(unsigned peer, unsigned steps) const {
     const Peer& entry = arguments_.peers[peer];
-    const Word stamp = stamp_of(step);
-    at<volatile Word>(flag_address(entry.outbox, peer, step)) = stamp | entry.sent_signature << 1 | (more ? 1 : 0);
-    const Word theirs = flag_address(entry.inbox, arguments_.rank, step);
-    Word flag = 0;
-    if (!wait_until(peer, [&] { return has_stamp(flag = at<volatile Word>(theirs), stamp); })) return false;
-    if ((static_cast<unsigned>(flag) & ~1U) != entry.expected_signature << 1) fail(make_state(Stop::mismatch, peer));
-    return (flag & 1) != 0;
+    at<volatile Word>(flag_address(entry.outbox, peer)) = Word{label_of(entry.sent_signature)} << 32 | steps;
   }
 
-  /// A flag has this in its upper half. Fresh memory is zero, so the first step's is 1.
-  DEVICE static Word stamp_of(unsigned step) { return Word{step + 1} << 32; }
-  DEVICE static bool has_stamp(Word word, Word stamp) { return (word ^ stamp) >> 32 == 0; }
+  /// How many steps of this call a peer has made. Fails the block if the peer has made another call.
+  [[nodiscard]] DEVICE unsigned read_flag(unsigned peer) const {
+    const Peer& entry = arguments_.peers[peer];
+    const Word flag = at<volatile Word>(flag_address(entry.inbox, arguments_.rank));
+    const unsigned difference = flag >> 32 ^ label_of(entry.expected_signature);
+    if (difference == 0) return static_cast<unsigned>(flag);
+    if (difference % call_numbers == 0) fail(make_state(Stop::mismatch, peer));
+    return 0;
+  }
 
   DEVICE static Word header_in(Word mailbox) { return mailbox + block_index() * lane_header_bytes; }
 
-  /// Polls `arrived` until it holds. Fails the block and returns false if the peer or this rank stops, any rank fails,
-  /// or time runs out.
-  template <class Arrived>
-  DEVICE bool wait_until(unsigned peer, Arrived arrived) const {
+  /// Calls `poll` until it is done or the block has failed. Fails the block if the peer or this rank stops, any rank
+  /// fails, or nothing advances for the whole timeout.
+  ///
+  /// Before Volta, a thread that has left this loop stands still until the rest of its warp has. So whatever those
+  /// threads may depend on, such as a failure, must happen within the loop.
+  template <class Look>
+  DEVICE void wait_until(unsigned peer, Look poll) const {
     constexpr unsigned polls_between_checks = 64;
     Word start = 0;
     unsigned failure = 0;
-    // After a reason to fail there is one more poll, since a peer may have sent everything and then stopped.
 #pragma nounroll
-    for (unsigned polls = 1; !arrived(); ++polls) {
-      if (failure != 0) {
-        fail(failure);
-        return false;
-      }
-      if (polls % polls_between_checks != 0) continue;
+    for (unsigned polls = 1;; ++polls) {
+      const Poll outcome = poll();
+      if (outcome == Poll::done) return;
+      // After a reason to fail there is one more poll, since a peer may have sent everything and then stopped.
+      if (failure != 0) fail(failure);
+      if (has_failed()) return;
+      if (outcome == Poll::advanced) polls = start = 0;
+      if (polls == 0 || polls % polls_between_checks != 0) continue;
       const Word now = nanoseconds();
       if (start == 0) start = now;
       if (has_elapsed(arguments_.timeout_ns, start, now)) failure = make_state(Stop::timed_out, peer);
       // The peer may never come because a third rank has failed. Each check looks at one more of those.
       const unsigned third = polls / polls_between_checks % arguments_.ranks;
-      if (has_failed(state_of(third).state)) failure = make_state(Stop::lost_a_rank, third);
+      if (collective::has_failed(state_of(third).state)) failure = make_state(Stop::lost_a_rank, third);
       if (state_of(peer).state != 0 || state_of(arguments_.rank).state != 0)
         failure = make_state(Stop::lost_a_rank, peer);
       if (failure != 0) fence_system();  // Otherwise the last poll could overtake the reading of the peer's state.
     }
-    return true;
   }
 
  private:
-  /// The upper half of a lane's state is its next step.
-  static constexpr Word lane_taken = 1;
+  /// A peer is at most one call ahead, so calls alternate between two flags. A flag that is not this call's is that of
+  /// the call before last, and numbers modulo 4 tell the two apart.
+  static constexpr unsigned call_numbers = 4;
 
-  [[nodiscard]] DEVICE Word lane_state() const { return arguments_.lane_states + (1 + block_index()) * sizeof(Word); }
+  /// The upper half of a flag. Fresh memory is zero, so the first call's number is 1.
+  [[nodiscard]] DEVICE unsigned label_of(unsigned signature) const {
+    return signature * call_numbers + (state().calls + 1U) % call_numbers;
+  }
+  [[nodiscard]] DEVICE Word flag_address(Word mailbox, unsigned reader) const {
+    return header_in(mailbox) + Word{reader} * flag_line_bytes + state().calls % 2 * sizeof(Word);
+  }
+
+  [[nodiscard]] DEVICE Word state_address() const {
+    return arguments_.lane_states + (1 + block_index()) * sizeof(LaneState);
+  }
   /// Once any lane has failed, no later call may send anything, since its source may be a spoiled result.
   [[nodiscard]] DEVICE Word failure_word() const { return arguments_.lane_states; }
 
@@ -101,10 +134,6 @@ class Lane {
 
   [[nodiscard]] DEVICE volatile RankState& state_of(unsigned rank) const {
     return at<volatile RankState>(arguments_.rank_states + rank * sizeof(RankState));
-  }
-
-  DEVICE static Word flag_address(Word mailbox, unsigned reader, unsigned step) {
-    return header_in(mailbox) + Word{reader} * flag_line_bytes + step % slot_count * sizeof(Word);
   }
 
   /// The rank's first reason to stop is the one that it keeps.
