@@ -32,11 +32,15 @@ class ProcessServices final : public LayerServices {
   [[nodiscard]] driver::BoundStream bind_to_buffer(CUstream stream, std::uintptr_t gpu_address) const override {
     return process_engine().bind_to_buffer(stream, gpu_address);
   }
+  [[nodiscard]] driver::StreamMark mark_default_stream(CUcontext context) const override {
+    return process_engine().mark_default_stream(context);
+  }
   [[nodiscard]] bool has_lost_a_context(std::uintptr_t gpu_address) const override {
     return process_engine().has_lost_a_context(gpu_address);
   }
-  [[nodiscard]] group::LocalWork make_local_copy(transfer::Copy copy, std::uintptr_t gpu_address) const override {
-    return collective::make_local_copy(process_engine, copy, gpu_address);
+  [[nodiscard]] group::LocalWork make_local_copy(const channel::Operation& to,
+                                                 const channel::Operation& from) const override {
+    return collective::make_local_copy(process_engine, to, from);
   }
   [[nodiscard]] bool can_reduce_on_gpu(std::uintptr_t gpu_address) const override {
     return collective::can_reduce_on_gpu(process_engine(), gpu_address);

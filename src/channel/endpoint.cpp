@@ -69,8 +69,28 @@ bool Endpoint::offer(const OperationRef& send, std::uint64_t tag) {
   sending_.at(offer_id) = {send, Sending::Phase::offered};
   connection_.mine().offers.at(offer_id).store(OfferState::open, std::memory_order_relaxed);
   const auto forced_route = methods_.forced_route();
-  post({ControlType::offer, offer_id, send->bytes, tag, forced_route ? routes_.write(*forced_route) : 0, memory});
+  const std::uint32_t route = forced_route ? routes_.write(*forced_route) : 0;
+  const ControlMessage message{ControlType::offer, offer_id, send->bytes, tag, route, memory};
+  if (send->earlier_work.is_known_to_be_passed()) {
+    post(message);
+  } else {
+    delayed_offers_.push_back(message);
+  }
   return true;
+}
+
+bool Endpoint::post_delayed_offers() {
+  CUcontext busy = nullptr;  // The later offers of a context wait for at least the same work, and need no query.
+  return std::erase_if(delayed_offers_, [&](const ControlMessage& message) {
+           const Operation& send = *sending_.at(message.offer_id).operation;
+           const driver::StreamMark& mark = send.earlier_work;
+           if (!(send.context == busy ? mark.is_known_to_be_passed() : mark.is_passed())) {
+             busy = send.context;
+             return false;
+           }
+           post(message);
+           return true;
+         }) != 0;
 }
 
 bool Endpoint::withdraw(Operation& send) {
@@ -197,6 +217,7 @@ bool Endpoint::poll() {
     any = true;
   }
   if (closed) fail_closed();
+  any = post_delayed_offers() || any;
   any = outward_.collect([&](QueuedCopy& entry) { on_outward_copy_finished(entry); }) || any;
   any = inward_.collect([&](QueuedCopy& entry) { on_inward_copy_finished(entry); }) || any;
   if (outward_.check_for_hang(false) || inward_.check_for_hang(false))

@@ -70,7 +70,8 @@ class Endpoint {
  public:
   Endpoint(const Connection& connection, const EngineSource& engine, const ChannelOptions& options);
 
-  /// False if too many offers are open. The receiver can tell offers apart by a `tag` that is not 0.
+  /// False if too many offers are open. The receiver can tell offers apart by a `tag` that is not 0. An offer that
+  /// waits for its `earlier_work` is posted by a later `poll`, and until then must not be withdrawn.
   [[nodiscard]] bool offer(const OperationRef& send, std::uint64_t tag = 0);
   /// False unless it is a send that the peer has yet to accept. Otherwise the operation is the caller's again.
   [[nodiscard]] bool withdraw(Operation& send);
@@ -95,6 +96,9 @@ class Endpoint {
 
   /// Whether progress can come from the GPU, which sends no notification.
   [[nodiscard]] bool copying() const { return outward_.busy() || inward_.busy(); }
+  [[nodiscard]] bool has_delayed_offers() const { return !delayed_offers_.empty(); }
+  /// Posts the offers whose earlier work has finished. Returns whether there were any.
+  bool post_delayed_offers();
 
   /// Whether any operation is under way.
   [[nodiscard]] bool busy() const { return free_offer_ids_.size() < offer_ids || receives_ != 0; }
@@ -155,6 +159,7 @@ class Endpoint {
   std::array<OperationRef, offer_ids> receiving_;
   std::size_t receives_ = 0;  ///< How many of those are set.
   std::deque<Offer> offers_;
+  std::vector<ControlMessage> delayed_offers_;
   std::deque<OperationRef> awaiting_ring_;
   struct AwaitingGpuRing {
     OperationRef send;

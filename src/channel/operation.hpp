@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "channel/shared/protocol.hpp"
+#include "driver/default_stream.hpp"
 #include "driver/handles.hpp"
 #include "transfer/region.hpp"
 #include "transfer/routing/route.hpp"
@@ -17,9 +18,10 @@ struct Operation {
   CUdeviceptr address = 0;
   std::size_t capacity = 0;  ///< For a send, the length of the message.
   transfer::Region region;
-  CUcontext context = nullptr;    ///< Where its copies run. Null for host memory, which the CPU copies.
-  std::shared_ptr<void> storage;  ///< Owns the buffer, if the caller does not.
-  driver::Event after;            ///< Work on the caller's stream that must finish first.
+  CUcontext context = nullptr;      ///< Where its copies run. Null for host memory, which the CPU copies.
+  std::shared_ptr<void> storage;    ///< Owns the buffer, if the caller does not.
+  driver::Event after;              ///< Work on the caller's stream that must finish first.
+  driver::StreamMark earlier_work;  ///< A send is given its offer's id at once, but is offered only after this.
 
   std::optional<std::uint32_t> offer_id;  ///< Set once the other process is involved.
   std::size_t bytes = 0;                  ///< The size of the message.

@@ -5,6 +5,7 @@
 #include <cstring>
 #include <map>
 #include <mutex>
+#include <utility>
 
 #include "collective/launcher.hpp"
 #include "driver/context.hpp"
@@ -12,19 +13,23 @@
 namespace gpupeer::collective {
 namespace {
 
-/// Work that `queue` puts on a stream, with the stream's context current.
+/// Work that `queue` puts on a stream, with the stream's context current. It returns a ReportingCopy, which may be
+/// empty.
 template <class Queue>
 group::LocalWork on_stream(driver::BoundStream stream, Queue queue) {
-  return [=, end = std::shared_ptr<driver::Event>()]() mutable {
-    const driver::RelaxedCapture relaxed;
-    const driver::ContextScope scope(stream.context);
-    if (!end) {
-      queue();
-      end = std::make_shared<driver::Event>(stream.mark_unless_idle());
-    }
-    if (*end && driver::has_happened(end->get())) *end = {};
-    return !*end;
-  };
+  return
+      [=, is_queued = false, reporting = transfer::ReportingCopy(), end = std::shared_ptr<driver::Event>()]() mutable {
+        if (reporting.has_reported()) return true;
+        const driver::RelaxedCapture relaxed;
+        const driver::ContextScope scope(stream.context);
+        if (std::exchange(is_queued, true))
+          return end ? driver::has_happened(end->get()) : driver::is_idle(stream.stream);
+        reporting = queue();
+        if (reporting.will_report()) return false;
+        end = std::make_shared<driver::Event>(driver::make_event());
+        stream.record(end->get());
+        return false;
+      };
 }
 
 /// Null if the kernels cannot be loaded. They are never unloaded, since the program may reset its GPU before it ends.
@@ -92,15 +97,25 @@ void reduce_on_host(const LocalReduction& reduction) {
 
 }  // namespace
 
-group::LocalWork make_local_copy(const channel::EngineSource& engine, transfer::Copy copy, std::uintptr_t gpu_address) {
-  if (gpu_address == 0) {
+group::LocalWork make_local_copy(const channel::EngineSource& engine, const channel::Operation& to,
+                                 const channel::Operation& from) {
+  const transfer::Copy copy{to.address, from.address, from.capacity};
+  if (to.context == nullptr && from.context == nullptr) {
     return [copy] {
       std::memmove(driver::to_pointer(copy.dst), driver::to_pointer(copy.src), copy.bytes);
       return true;
     };
   }
-  const driver::BoundStream stream = engine().own_stream(gpu_address);
-  return on_stream(stream, [=, &engine = engine()] { engine.copy(copy.dst, copy.src, copy.bytes, stream.stream); });
+  const auto is_gpu_memory = [](const channel::Operation& end) {
+    return end.region.kind != transfer::MemoryKind::managed;
+  };
+  const bool is_within_gpu = to.context == from.context && is_gpu_memory(to) && is_gpu_memory(from);
+  const driver::BoundStream stream = engine().own_stream(to.context != nullptr ? to.address : from.address);
+  return on_stream(stream, [=, &engine = engine()] {
+    if (is_within_gpu) return engine.copy_within_gpu(copy, stream);
+    engine.copy(copy.dst, copy.src, copy.bytes, stream.stream);
+    return transfer::ReportingCopy();
+  });
 }
 
 bool can_reduce_on_gpu(transfer::Engine& engine, std::uintptr_t gpu_address) {
@@ -128,7 +143,10 @@ group::LocalWork make_local_reduction(const channel::EngineSource& engine, Local
       std::min<std::size_t>(base::divide_up(reduction.bytes, std::size_t{threads} * vector_bytes), 1024));
   const driver::BoundStream stream = engine().own_stream(gpu_address);
   const Launcher* const launcher = launcher_in(stream.context);
-  return on_stream(stream, [=] { launcher->launch_local_reduction(arguments, blocks, threads, stream.stream); });
+  return on_stream(stream, [=] {
+    launcher->launch_local_reduction(arguments, blocks, threads, stream.stream);
+    return transfer::ReportingCopy();
+  });
 }
 
 }  // namespace gpupeer::collective

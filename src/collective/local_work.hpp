@@ -20,8 +20,9 @@ struct LocalReduction {
   Arithmetic arithmetic{};
 };
 
-[[nodiscard]] group::LocalWork make_local_copy(const channel::EngineSource& engine, transfer::Copy copy,
-                                               std::uintptr_t gpu_address);
+/// Copies all of `from` to the start of `to`.
+[[nodiscard]] group::LocalWork make_local_copy(const channel::EngineSource& engine, const channel::Operation& to,
+                                               const channel::Operation& from);
 
 /// Loads the kernel on first use. False if the driver cannot load it.
 [[nodiscard]] bool can_reduce_on_gpu(transfer::Engine& engine, std::uintptr_t gpu_address);

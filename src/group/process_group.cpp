@@ -52,6 +52,11 @@ class SharedMemoryGroup final : public ProcessGroup {
     return true;
   }
 
+  void post_delayed_offers(int peer) override {
+    const std::lock_guard lock(mutex_);
+    if (peer != memory_.me()) peers_.at(peer)->endpoint().post_delayed_offers();
+  }
+
   bool is_unclaimed(int peer, const channel::Operation& send) override {
     const std::lock_guard lock(mutex_);
     return !send.done && (peer == memory_.me() || peers_.at(peer)->endpoint().is_open(send));

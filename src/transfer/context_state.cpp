@@ -27,10 +27,11 @@ void disown(StreamAndEvents& entry) {
 
 }  // namespace
 
-ContextState::ContextState(CUcontext context) : context_(context) {
+ContextState::ContextState(CUcontext context) : context_(context), default_stream_(context) {
   const driver::ContextScope scope(context);
   device_ = driver::current_device();
-  sentinel_ = driver::allocate_pinned(1);
+  sentinel_ = driver::allocate_pinned(sizeof(ReportWords));
+  report_words() = {};
   sentinel_id_ = allocation_id(driver::to_address(sentinel_.get()));
   own_stream_ = driver::make_urgent_stream();
 }
@@ -41,6 +42,7 @@ ContextState::~ContextState() {
   for (auto& [device, entries] : streams_) std::ranges::for_each(entries, disown);
   sentinel_.disown();
   own_stream_.disown();
+  default_stream_.disown();
   if (kernels_) kernels_->disown();
   scratch_.disown();
 }
@@ -60,14 +62,26 @@ std::vector<StreamAndEvents>& ContextState::streams_for_buffers_of(CUdevice devi
   return entries;
 }
 
-CUfunction ContextState::copy_kernel() {
+void ContextState::load_kernels() {
   std::call_once(kernels_once_, [&] {
-    constexpr const char* name = "gpupeer_copy_table";
+    constexpr const char* table = "gpupeer_copy_table";
+    constexpr const char* reporting = "gpupeer_copy_and_report";
     const driver::ContextScope scope(context_);
-    kernels_ = driver::Kernels(copy_kernel_ptx, {name});
-    if (!kernels_->failure()) copy_kernel_ = kernels_->get(name);
+    kernels_ = driver::Kernels(copy_kernel_ptx, {table, reporting});
+    if (kernels_->failure()) return;
+    copy_kernel_ = kernels_->get(table);
+    reporting_kernel_ = kernels_->get(reporting);
   });
+}
+
+CUfunction ContextState::copy_kernel() {
+  load_kernels();
   return copy_kernel_;
+}
+
+CUfunction ContextState::reporting_kernel() {
+  load_kernels();
+  return reporting_kernel_;
 }
 
 CUdeviceptr ContextState::scratch() {

@@ -11,8 +11,10 @@
 #include <optional>
 #include <vector>
 
+#include "driver/default_stream.hpp"
 #include "driver/kernels.hpp"
 #include "driver/streams.hpp"
+#include "transfer/batch/reporting_copy.hpp"
 
 namespace gpupeer::transfer {
 
@@ -51,24 +53,37 @@ class ContextState {
   /// The kernel that carries out a table of copies, or null if this driver cannot load it.
   [[nodiscard]] CUfunction copy_kernel();
 
+  /// The kernel of a ReportingCopy, or null in the same case.
+  [[nodiscard]] CUfunction reporting_kernel();
+  /// The words in which that kernel reports, and the stamp for its next launch.
+  [[nodiscard]] ReportWords& report_words() const { return *static_cast<ReportWords*>(sentinel_.get()); }
+  [[nodiscard]] std::uint32_t next_report_stamp() { return ++report_stamp_; }
+
+  [[nodiscard]] driver::DefaultStream& default_stream() { return default_stream_; }
+
   /// `scratch_bytes` of GPU memory for calibration, or 0 if the GPU is full. It is kept, because freeing it would wait
   /// for every stream.
   [[nodiscard]] CUdeviceptr scratch();
   static constexpr std::size_t scratch_bytes = std::size_t{12} << 20;
 
  private:
+  void load_kernels();
+
   CUcontext context_;
   CUdevice device_ = 0;
-  driver::PinnedMemory sentinel_;  ///< One byte that is freed with the context, which is how `alive` can tell.
+  driver::PinnedMemory sentinel_;  ///< Holds the ReportWords. It is freed with the context, so `alive` can tell.
   std::uint64_t sentinel_id_ = 0;
   mutable std::atomic<bool> dead_ = false;
   driver::Stream own_stream_;
+  driver::DefaultStream default_stream_;
+  std::atomic<std::uint32_t> report_stamp_ = 0;
 
   std::mutex streams_mutex_;
   std::map<CUdevice, std::vector<StreamAndEvents>> streams_;
   std::once_flag kernels_once_;
   std::optional<driver::Kernels> kernels_;
   CUfunction copy_kernel_ = nullptr;
+  CUfunction reporting_kernel_ = nullptr;
   std::once_flag scratch_once_;
   driver::DeviceMemory scratch_;
 };

@@ -84,6 +84,10 @@ void Engine::copy_reachable(std::span<const Copy> copies, CUstream stream) {
   execute_reachable(call, copies);
 }
 
+ReportingCopy Engine::copy_within_gpu(const Copy& copy, const driver::BoundStream& stream) {
+  return {state_->resources.state_of(stream.context), copy, stream.stream};
+}
+
 void Engine::launch_empty_kernel(CUstream stream) {
   Call call(state_->resources, stream, {});
   const Copy* const no_table = nullptr;
@@ -133,6 +137,11 @@ driver::BoundStream Engine::bind(CUstream stream, CUdeviceptr buffer) {
 driver::BoundStream Engine::bind_to_buffer(CUstream stream, CUdeviceptr buffer) {
   const Region region = driver::is_default_stream(stream) ? find_region(buffer) : Region{};
   return region.on_gpu() ? driver::BoundStream{context_for(region), stream} : bind(stream, buffer);
+}
+
+driver::StreamMark Engine::mark_default_stream(CUcontext context) {
+  const ContextStateRef state = state_->resources.state_of(context);
+  return driver::StreamMark({state, &state->default_stream()});
 }
 
 CUcontext Engine::context_for(const Region& region) { return state_->resources.context_for(region); }

@@ -10,7 +10,9 @@
 #include <span>
 #include <string>
 
+#include "driver/default_stream.hpp"
 #include "driver/streams.hpp"
+#include "transfer/batch/reporting_copy.hpp"
 #include "transfer/copy.hpp"
 #include "transfer/region.hpp"
 #include "transfer/routing/route.hpp"
@@ -59,6 +61,9 @@ class Engine {
   /// A batch that is neither checked nor routed: kernels of the stream's context must be able to reach every end.
   void copy_reachable(std::span<const Copy> copies, CUstream stream);
 
+  /// Nor is this copy, whose ends must both be in the memory of the stream's GPU. The stream's context must be current.
+  [[nodiscard]] ReportingCopy copy_within_gpu(const Copy& copy, const driver::BoundStream& stream);
+
   /// Launches a kernel that does nothing, and so ends as soon as the GPU has a multiprocessor free for it.
   void launch_empty_kernel(CUstream stream);
 
@@ -85,6 +90,9 @@ class Engine {
   [[nodiscard]] driver::BoundStream bind(CUstream stream, CUdeviceptr buffer);
   /// The same for a caller who means a default stream of the buffer's own GPU, whichever context is current.
   [[nodiscard]] driver::BoundStream bind_to_buffer(CUstream stream, CUdeviceptr buffer);
+
+  /// Marks the end of the work that is now on a context's default stream.
+  [[nodiscard]] driver::StreamMark mark_default_stream(CUcontext context);
 
   /// A context that can work on GPU memory: its own, or else the primary one of its GPU.
   [[nodiscard]] CUcontext context_for(const Region& region);

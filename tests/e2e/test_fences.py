@@ -14,10 +14,13 @@ STEPS = {
 }
 
 
+def body_of(file, kernel):
+    return (BUILD / "src" / file).read_text().partition(f".entry {kernel}(")[2].partition(".entry")[0]
+
+
 def steps_of(kernel):
     """The kernel's fences, barriers and volatile accesses, in the order of its text."""
-    ptx = (BUILD / "src" / "measure" / "probe_kernels.ptx").read_text()
-    body = ptx.partition(f".entry {kernel}(")[2].partition(".entry")[0]
+    body = body_of("measure/probe_kernels.ptx", kernel)
     return " ".join(STEPS[word] for word in re.findall(r"[\w.]+", body) if word in STEPS)
 
 
@@ -30,25 +33,43 @@ def test_the_receiver_fences_between_its_state_the_stop_word_the_flag_and_the_pa
     assert steps_of("gpupeer_probe_receive") == expected
 
 
-def test_a_collective_raises_its_flag_only_behind_a_barrier_and_a_fence():
-    """The text is not in the order of execution, so this follows every path from a store of data to the next flag."""
-    ptx = (BUILD / "src" / "collective" / "collective_kernels.ptx").read_text()
-    body = ptx.partition(".entry gpupeer_collective_pipelined(")[2].partition(".entry")[0]
+def always_passes(body, start, needed, end):
+    """Whether every path from a `start` instruction to the next `end` has the `needed` ones, in order.
+
+    The text is not in the order of execution, so this follows the branches. There must be such a path.
+    """
     lines = [line.partition("//")[0].strip() for line in body.splitlines()]
     labels = {line.rstrip(":"): index for index, line in enumerate(lines) if line.endswith(":")}
-    needed = ("bar.sync", "membar.sys")
-    pending = [(index, 0) for index, line in enumerate(lines) if line.startswith("st.volatile.v2.u64")]
-    seen, flags = set(pending), set()
+    pending = [(index + 1, 0) for index, line in enumerate(lines) if line.startswith(start)]
+    seen, outcomes = set(pending), set()
     while pending:
         index, passed = pending.pop()
         line = lines[index]
-        # Of the volatile words that are written, only a flag is followed by polling another.
-        if line.startswith("st.volatile.u64") and "ld.volatile.u64" in "".join(lines[index : index + 40]):
-            flags.add(passed)
+        if line.startswith(end):
+            outcomes.add(passed)
             continue
         passed += passed < len(needed) and line.startswith(needed[passed])
-        following = [] if line.startswith(("bra", "ret", "trap")) else [index + 1]
+        # The barrier of the whole block ends the work of a kernel that has no such barrier among `needed`.
+        is_over = line.startswith(("bra", "ret", "trap")) or (line.startswith("bar.sync") and "bar.sync" not in needed)
+        following = [] if is_over else [index + 1]
         following += [labels[target] for target in re.findall(r"\bbra\S*\s+(\S+);", line)]
         pending += (new := {(step, passed) for step in following if step < len(lines)} - seen)
         seen |= new
-    assert flags == {len(needed)}
+    return outcomes == {len(needed)}
+
+
+def pipelined():
+    return body_of("collective/collective_kernels.ptx", "gpupeer_collective_pipelined")
+
+
+def test_a_collectives_warp_counts_a_step_only_behind_a_barrier_and_a_fence():
+    assert always_passes(pipelined(), "st.volatile.v2.u64", ("bar.warp.sync", "membar.cta"), "st.volatile.shared.u32")
+
+
+def test_a_collective_raises_its_flag_only_behind_a_fence_for_the_whole_system():
+    assert always_passes(pipelined(), "membar.cta", ("membar.sys",), "st.volatile.u64")
+
+
+def test_a_copy_is_reported_only_behind_a_barrier_and_a_fence():
+    body = body_of("transfer/copy_kernel.ptx", "gpupeer_copy_and_report")
+    assert always_passes(body, "st.v4.u32", ("bar.sync", "membar.gl"), "st.volatile.global.u32")

@@ -73,7 +73,8 @@ def test_a_cuda_aware_mpi_is_left_alone_unless_the_user_insists(abi, setting, as
 
 def test_between_hosts_messages_are_staged(abi):
     ranks = 3 if abi == "openmpi" else 2  # MPICH never yields a core.
-    tests = checks(abi, "-Alone.*:*Thousands*")
+    # Between hosts a send copies its data at once, and so waits for the default stream.
+    tests = checks(abi, "-Alone.*:*Thousands*:*SendsReturnAtOnce*")
     result = mpirun_on_two_hosts(abi, ranks, layered(*tests), {**LOG, "RANDOM_PROGRAMS": 4})
     assert_passed(result, ranks)
     assert ("of the peer" in result.stderr) == (ranks == 3)

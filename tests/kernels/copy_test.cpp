@@ -39,5 +39,22 @@ TEST_F(CopyKernel, CarriesOutEachCountedRowExactlyAndNoOther) {
   EXPECT_TRUE(read(to, words) == expected);
 }
 
+TEST_F(CopyKernel, CopiesAllPiecesAndReportsForEachBlock) {
+  constexpr std::size_t words = 1024;
+  constexpr std::size_t offset = 3;
+  constexpr std::size_t piece = 1024;
+  constexpr std::size_t bytes = 4 * piece + 77;  // So the third block has a short piece, and a warp with none.
+  const Data source = data_of_run(1, words);
+  Data expected = data_of_run(2, words);
+  const CUdeviceptr to = place(expected);
+  const CUdeviceptr reports = place(Data(2));
+  std::memcpy(reinterpret_cast<char*>(expected.data()) + offset, reinterpret_cast<const char*>(source.data()) + offset,
+              bytes);
+  driver::launch(kernel("gpupeer_copy_and_report"), 3, 64, streams()[1], to + offset, place(source) + offset, bytes,
+                 piece, reports, 7U);
+  EXPECT_TRUE(read(to, words) == expected);
+  EXPECT_TRUE(read(reports, 2) == (Data{0x7'0000'0007, 7}));
+}
+
 }  // namespace
 }  // namespace gpupeer::test

@@ -1,7 +1,10 @@
 // A call uses a GPU buffer only after the work that is already on the default stream. One-sided calls take such
 // buffers.
+#include <atomic>
+#include <optional>
 #include <thread>
 
+#include "base/deadline.hpp"
 #include "rig.hpp"
 
 namespace gpupeer::mpi_test {
@@ -25,6 +28,115 @@ TEST_F(Ordering, ASendReadsWhatTheDefaultStreamHasYetToWrite) {
     MPI_Send(memory.pointer(), 64, MPI_BYTE, 1, 0, comm);
   }
   receive(Kind::device, 64, 1);
+}
+
+/// Holds the default stream up until it is destroyed, which waits for the stream.
+class Gate {
+ public:
+  Gate() {
+    const driver::ContextScope scope(context());
+    const auto wait = [](void* flag) {
+      static_cast<void>(base::Deadline(std::chrono::seconds(20)).wait_for([&] {
+        return static_cast<std::atomic<bool>*>(flag)->load();
+      }));
+      *static_cast<std::atomic<bool>*>(flag) = true;
+    };
+    test_cuda().launch_host_func(nullptr, wait, &open_);
+  }
+  Gate(const Gate&) = delete;
+  Gate& operator=(const Gate&) = delete;
+  ~Gate() {
+    open_ = true;
+    driver::release_in(context(), driver::cuda_in_use().stream_synchronize, CUstream{});
+  }
+
+  /// True before the end only if the gate has given up waiting.
+  [[nodiscard]] bool is_open() const { return open_; }
+
+ private:
+  std::atomic<bool> open_ = false;
+};
+
+/// So many messages at once share their queries of the default stream.
+class OrderingOfASeries : public Job {
+ protected:
+  static constexpr std::size_t messages = 70;
+  static constexpr std::size_t bytes = messages * 64;
+
+  /// Rank 0 sends each 64 bytes of its memory to rank 1.
+  [[nodiscard]] std::vector<MPI_Request> start(const Memory& memory) const {
+    std::vector<MPI_Request> requests(messages, MPI_REQUEST_NULL);
+    for (std::size_t index = 0; index < messages; ++index) {
+      void* const part = driver::to_pointer(memory.at() + index * 64);
+      if (rank == 0) MPI_Isend(part, 64, MPI_BYTE, 1, 0, comm, &requests[index]);
+      if (rank == 1) MPI_Irecv(part, 64, MPI_BYTE, 0, 0, comm, &requests[index]);
+    }
+    return requests;
+  }
+  static void finish(std::vector<MPI_Request> requests) {
+    EXPECT_EQ(MPI_Waitall(messages, requests.data(), MPI_STATUSES_IGNORE), MPI_SUCCESS);
+  }
+
+  void SetUp() override {
+    Job::SetUp();
+    finish(start(early));  // The first messages set things up, which may wait for the GPU.
+  }
+
+  const Memory early{Kind::device, bytes, rank == 0 ? 1U : 2U};
+  const Memory late{Kind::device, bytes, 3};
+  const Memory other{Kind::device, bytes, 4};
+};
+
+TEST_F(OrderingOfASeries, SendsReturnAtOnceAndWaitOnlyForTheWorkBeforeThem) {
+  std::optional<Gate> gate;
+  const auto first = start(early);
+  if (rank == 0) {
+    gate.emplace();
+    copy_late(late, other);
+  }
+  const auto second = start(late);
+  finish(first);
+  MPI_Barrier(comm);
+  EXPECT_FALSE(gate && gate->is_open());
+  gate.reset();
+  // The sender makes no call of the layer's before the receiver has everything.
+  if (rank == 1) finish(second);
+  PMPI_Barrier(comm);
+  if (rank != 1) finish(second);
+  EXPECT_TRUE(rank > 1 || (early.holds(1) && late.holds(4)));
+}
+
+TEST_F(OrderingOfASeries, ReceivesWaitOnlyForTheWorkBeforeThem) {
+  std::optional<Gate> gate;
+  const auto first = start(early);
+  if (rank == 1) {
+    gate.emplace();
+    copy_late(other, late);
+  }
+  const auto second = start(rank == 0 ? early : late);
+  finish(first);
+  EXPECT_FALSE(gate && gate->is_open());
+  gate.reset();
+  finish(second);
+  EXPECT_TRUE(rank != 1 || (other.holds(3) && late.holds(1)));
+}
+
+TEST_F(Ordering, AMatchedReceiveReturnsAtOnceAndLeavesWhatTheDefaultStreamHasYetToRead) {
+  const Memory memory(Kind::device, 64, 2);
+  const Memory saved(Kind::device, 64, 3);
+  send(Kind::device, 64, 1);
+  if (rank != 1) return;
+  MPI_Message message = MPI_MESSAGE_NULL;
+  MPI_Request request = MPI_REQUEST_NULL;
+  MPI_Mprobe(0, 0, comm, &message, MPI_STATUS_IGNORE);
+  {
+    const Gate gate;
+    copy_late(saved, memory);
+    MPI_Imrecv(memory.pointer(), 64, MPI_BYTE, &message, &request);
+    EXPECT_FALSE(gate.is_open());
+  }
+  MPI_Wait(&request, MPI_STATUS_IGNORE);
+  EXPECT_TRUE(memory.holds(1) && saved.holds(2));
 }
 
 TEST_F(Ordering, AReceiveLeavesWhatTheDefaultStreamHasYetToRead) {

@@ -110,7 +110,9 @@ void CopyQueue::start(Batch& batch) {
   batch.may_use_kernel = (!plain && std::ranges::count_if(copies_, transfer::suits_table) > 1) ||
                          std::ranges::any_of(batch.entries, is_within_gpu);
 
-  if (plain || copies_.size() == 1) {
+  if (!plain && batch.entries.size() == 1 && batches_.size() == 1 && is_local(batch.entries.front())) {
+    batch.reporting = engine_().copy_within_gpu(batch.entries.front().copy, {batch.context, batch.stream});
+  } else if (plain || copies_.size() == 1) {
     for (const auto& copy : copies_) driver::cuda().memcpy_async(copy.dst, copy.src, copy.bytes, batch.stream);
   } else {
     engine_().copy_reachable(copies_, batch.stream);
@@ -119,8 +121,10 @@ void CopyQueue::start(Batch& batch) {
 
 bool CopyQueue::has_finished(Batch& batch) {
   if (batch.stream == nullptr) return true;
-  const driver::ContextScope scope(batch.context);
-  if (!(batch.event ? driver::has_happened(batch.event.get()) : driver::is_idle(batch.stream))) return false;
+  if (!batch.reporting.has_reported()) {
+    const driver::ContextScope scope(batch.context);
+    if (!(batch.event ? driver::has_happened(batch.event.get()) : driver::is_idle(batch.stream))) return false;
+  }
   for (driver::Event* const event : {&batch.begun, &batch.event}) {
     if (*event) contexts_.at(batch.context).spare_events.push_back(std::move(*event));
   }

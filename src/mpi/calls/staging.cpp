@@ -134,7 +134,7 @@ void HostSubstitutes::mirror(BufferArgument buffer, MPI_Datatype type, std::span
 }
 
 void HostSubstitutes::download() const {
-  for (const std::uintptr_t address : gpu_addresses_) EarlierWork(address).wait();
+  for (const std::uintptr_t address : gpu_addresses_) wait_for_earlier_work(context_at(address));
   for (const Part& part : parts_) {
     if (part.use != Use::read && part.use != Use::both) continue;
     part.packed ? part.elements.gather(part.substitute) : part.elements.copy_to(part.substitute);

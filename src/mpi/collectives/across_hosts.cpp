@@ -64,9 +64,8 @@ template <class Carry>
 void carry_in_pieces(const OperationRef& input, const OperationRef& output, Carry carry) {
   const OperationRef& either = input ? input : output;
   const std::size_t bytes = either->capacity;
-  const std::uintptr_t place = place_of(either);
   const auto length_at = [&](std::size_t offset) { return std::min(piece_bytes, bytes - offset); };
-  if (place == 0) {
+  if (either->context == nullptr) {
     for (std::size_t offset = 0; offset < bytes; offset += piece_bytes) {
       const auto piece_of = [&](const OperationRef& run) {
         return driver::to_pointer((run ? run : either)->address + offset);
@@ -76,13 +75,14 @@ void carry_in_pieces(const OperationRef& input, const OperationRef& output, Carr
     return;
   }
   // The copies share a stream, so a slot is not filled again before it has been uploaded.
-  const HostMemory slots = pinned_memory(2 * piece_bytes, place);
+  const HostMemory slots = pinned_memory(2 * piece_bytes, either->address);
   const auto slot_at = [&](std::size_t offset) { return slots.get() + offset % (2 * piece_bytes); };
   const auto start_copy = [&](const OperationRef& run, std::size_t offset, bool uploads) {
     if (!run || offset >= bytes) return group::LocalWork();
-    transfer::Copy copy{driver::to_address(slot_at(offset)), run->address + offset, length_at(offset)};
-    if (uploads) std::swap(copy.dst, copy.src);
-    group::LocalWork work = library().make_local_copy(copy, place);
+    const OperationRef slot = library().make_operation(driver::to_address(slot_at(offset)), length_at(offset), false);
+    const OperationRef piece = part_of(*run, offset, length_at(offset));
+    group::LocalWork work =
+        uploads ? library().make_local_copy(*piece, *slot) : library().make_local_copy(*slot, *piece);
     work();
     return work;
   };

@@ -6,21 +6,12 @@
 #include "mpi/errors.hpp"
 #include "mpi/loading/library.hpp"
 #include "mpi/memory/earlier_work.hpp"
-#include "mpi/memory/host_memory.hpp"
 #include "mpi/messages/progress.hpp"
 #include "mpi/messages/requests.hpp"
 #include "mpi/messages/startup.hpp"
 
 namespace gpupeer::mpi {
 namespace {
-
-CUcontext context_at(std::uintptr_t place) {
-  return place != 0 ? library().bind_to_buffer(nullptr, place).context : nullptr;
-}
-
-OperationRef part_of(const OperationRef& run, std::size_t offset, std::size_t bytes) {
-  return library().make_operation(run->address + offset, bytes, run->context != nullptr);
-}
 
 /// Open MPI's Fortran bindings store things in a collective's request, so it must be a real collective's. MPICH's
 /// cannot serve, since it gives one handle to all calls that are complete at once.
@@ -109,19 +100,15 @@ std::uintptr_t Collective::prepare(const Elements& elements) {
   auto known = std::ranges::find(contexts_, context, &std::pair<CUcontext, bool>::first);
   if (known == contexts_.end()) {
     if (const LayerLock lock; host_ranks() != nullptr) host_ranks()->note_gpu(address);
-    EarlierWork(address).wait();
+    wait_for_earlier_work(context);
     known = contexts_.emplace(contexts_.end(), context, !library().has_lost_a_context(address));
   }
   return known->second ? address : 0;
 }
 
 OperationRef Collective::scratch_in(std::uintptr_t place, std::size_t bytes) {
-  if (place != 0) return buffers_.emplace_back(library().borrow_gpu_buffer(bytes, place));
-  const HostMemory memory = pageable_memory(bytes);
-  const OperationRef& run =
-      buffers_.emplace_back(library().make_operation(driver::to_address(memory.get()), bytes, false));
-  run->storage = memory;
-  return run;
+  return buffers_.emplace_back(place != 0 ? library().borrow_gpu_buffer(bytes, place)
+                                          : make_host_run(pageable_memory(bytes), bytes));
 }
 
 OperationRef Collective::run_in(std::uintptr_t place, const Elements& elements, bool separate) {
@@ -161,11 +148,11 @@ void Collective::drop_runs() {
 }
 
 void Collective::send(int member, const OperationRef& run, std::size_t offset, std::size_t bytes) {
-  if (bytes != 0) rounds_.back().sends.push_back({team_->peers.at(member), part_of(run, offset, bytes)});
+  if (bytes != 0) rounds_.back().sends.push_back({team_->peers.at(member), part_of(*run, offset, bytes)});
 }
 
 void Collective::receive(int member, const OperationRef& run, std::size_t offset, std::size_t bytes) {
-  if (bytes != 0) receive_whole(member, part_of(run, offset, bytes));
+  if (bytes != 0) receive_whole(member, part_of(*run, offset, bytes));
 }
 
 void Collective::receive_whole(int member, const OperationRef& run) {

@@ -8,10 +8,9 @@
 #include "group/schedule.hpp"
 #include "mpi/collectives/team.hpp"
 #include "mpi/datatypes/elements.hpp"
+#include "mpi/memory/runs.hpp"
 
 namespace gpupeer::mpi {
-
-using channel::OperationRef;
 
 /// Part of a buffer, as a call names it.
 struct BufferPart {
@@ -23,7 +22,8 @@ struct BufferPart {
   MPI_Datatype type{};
 };
 
-/// A run of bytes is an Operation. Its *place* is an address on the GPU where it lies, or 0 for host memory.
+/// mpi/memory/runs.hpp says what a run is. A *place* says where one lies: it is any address on that GPU, or 0 for host
+/// memory.
 class Collective {
  public:
   explicit Collective(Team& team) : team_(&team) {}
@@ -77,10 +77,5 @@ class Collective {
   std::vector<std::pair<Elements, OperationRef>> destinations_;
   std::vector<group::Round> rounds_;
 };
-
-/// The address of a run if it is on a GPU, and otherwise 0.
-[[nodiscard]] inline std::uintptr_t place_of(const OperationRef& run) {
-  return run->context != nullptr ? run->address : 0;
-}
 
 }  // namespace gpupeer::mpi

@@ -101,9 +101,7 @@ std::optional<Elements> longest_on_gpu(const Exchange& exchange, int ranks, std:
 void add_own_copy(Collective& collective, const OperationRef& from, const OperationRef& to) {
   if (from && (!to || from->capacity > to->capacity)) throw TooLong("this rank sends itself more than it has room for");
   if (to) to->bytes = from ? from->capacity : 0;
-  if (!from) return;
-  const std::uintptr_t place = place_of(to) != 0 ? place_of(to) : place_of(from);
-  collective.add_work(library().make_local_copy({to->address, from->address, from->capacity}, place));
+  if (from) collective.add_work(library().make_local_copy(*to, *from));
 }
 
 void add_exchange(Collective& collective, const Exchange& exchange) {

@@ -1,34 +1,28 @@
 #include "mpi/memory/earlier_work.hpp"
 
 #include "base/text.hpp"
-#include "driver/context.hpp"
 #include "mpi/loading/library.hpp"
 
 namespace gpupeer::mpi {
+namespace {
 
-EarlierWork::EarlierWork(std::uintptr_t gpu_address) {
-  static const bool is_wanted = base::setting("GPUPEER_MPI_WAIT") != "0";
-  if (gpu_address == 0 || !is_wanted) return;
-  const driver::BoundStream stream = library().bind_to_buffer(nullptr, gpu_address);
-  if (stream.context == nullptr) return;
-  const driver::ContextScope scope(stream.context);
-  // While a blocking stream is being captured, any use of the default stream would spoil that capture.
-  CUstreamCaptureStatus status{};
-  if (driver::cuda().stream_is_capturing.attempt(nullptr, &status) == CUDA_SUCCESS) end_ = stream.mark_unless_idle();
+bool is_wanted() {
+  static const bool wanted = base::setting("GPUPEER_MPI_WAIT") != "0";
+  return wanted;
 }
 
-bool EarlierWork::is_done() {
-  if (!end_) return true;
-  const driver::RelaxedCapture relaxed;
-  if (driver::has_happened(end_.get())) end_.reset();
-  return !end_;
+}  // namespace
+
+CUcontext context_at(std::uintptr_t gpu_address) {
+  return gpu_address != 0 ? library().bind_to_buffer(nullptr, gpu_address).context : nullptr;
 }
 
-void EarlierWork::wait() {
-  if (!end_) return;
-  const driver::RelaxedCapture relaxed;
-  driver::cuda().event_synchronize(end_.get());
-  end_.reset();
+driver::StreamMark mark_earlier_work(CUcontext context) {
+  return context != nullptr && is_wanted() ? library().mark_default_stream(context) : driver::StreamMark();
+}
+
+void wait_for_earlier_work(CUcontext context) {
+  if (context != nullptr && is_wanted()) driver::wait_for_default_stream(context);
 }
 
 }  // namespace gpupeer::mpi

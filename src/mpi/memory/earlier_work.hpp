@@ -4,22 +4,15 @@
 
 #include <cstdint>
 
-#include "driver/handles.hpp"
+#include "driver/default_stream.hpp"
 
 namespace gpupeer::mpi {
 
-class EarlierWork {
- public:
-  /// Notes the work that is on the stream now. With an address of 0 there is none.
-  explicit EarlierWork(std::uintptr_t gpu_address);
+/// The context whose default stream and copies serve an address on a GPU. Null for an address of 0.
+[[nodiscard]] CUcontext context_at(std::uintptr_t gpu_address);
 
-  [[nodiscard]] bool is_done();
-  void wait();
-  /// Stops caring, without a call to the driver, since the program may have reset the GPU.
-  void abandon() { static_cast<void>(end_.disown()); }
-
- private:
-  driver::Event end_;
-};
+/// With a null context there is no such work.
+[[nodiscard]] driver::StreamMark mark_earlier_work(CUcontext context);
+void wait_for_earlier_work(CUcontext context);
 
 }  // namespace gpupeer::mpi

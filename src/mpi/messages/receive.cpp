@@ -5,6 +5,7 @@
 
 #include "mpi/datatypes/packed_type.hpp"
 #include "mpi/loading/library.hpp"
+#include "mpi/memory/runs.hpp"
 #include "mpi/messages/layer_lock.hpp"
 #include "mpi/messages/requests.hpp"
 #include "mpi/messages/startup.hpp"
@@ -46,7 +47,7 @@ Receive::Receive(const char* call, CommunicatorRef comm, const MessageArguments&
     : Pending(call, std::move(comm)),
       transfer_(transfer),
       elements_(std::move(elements)),
-      earlier_work_(elements_.gpu_address()) {
+      earlier_work_(mark_earlier_work(context_at(elements_.gpu_address()))) {
   if (elements_.gpu_address() != 0 && host_ranks()) host_ranks()->note_gpu(elements_.gpu_address());
 }
 
@@ -104,7 +105,13 @@ void Receive::adopt_empty_message(const MPI_Status& status) {
   enlist();
 }
 
+/// Asks once while the message is awaited, so that it need not wait for the answer when it comes.
+void Receive::ask_default_stream_early() {
+  if (!std::exchange(has_asked_early_, true)) static_cast<void>(earlier_work_.is_passed());
+}
+
 void Receive::post_for_blocking_call() {
+  ask_default_stream_early();
   if (may_block_in_mpi()) {
     post_and_block();
   } else if (test_would_call_wrong_handler(transfer_.comm)) {
@@ -136,8 +143,8 @@ void Receive::receive_probed_message(MPI_Message* message) {
 void Receive::receive_probed_marker(MPI_Message* marker, int peer, const MarkerRecord& record) {
   throw_if_reported(PMPI_Mrecv(nullptr, 0, MPI_BYTE, marker, &status_));
   identified_ = true;
-  earlier_work_.wait();
-  claim(peer, record);
+  probed_.emplace(peer, record);
+  update();
 }
 
 bool Receive::may_block_in_mpi() {
@@ -169,6 +176,11 @@ bool Receive::have_taken_records(const Communicator& comm, const MPI_Status& mes
   return true;
 }
 
+void Receive::poll_if_worth_it() {
+  const HostRanks* const host = host_ranks();
+  if (host != nullptr && host->markers.expects_markers() && !earlier_work_.is_better_asked_later()) poll();
+}
+
 int Receive::cancel() {
   cancelling_ = true;
   return Pending::cancel();
@@ -183,9 +195,11 @@ bool Receive::was_cancelled() const {
 bool Receive::advance() {
   if (probing_) post_once_probed();
   if (probing_) return false;
-  if (real_request_done() && was_cancelled()) earlier_work_.abandon();
-  awaits_stream_ = real_request_done() && !earlier_work_.is_done();
+  if (!real_request_done() && !cancelling_) ask_default_stream_early();
+  if (real_request_done() && was_cancelled()) earlier_work_ = {};
+  awaits_stream_ = real_request_done() && !earlier_work_.is_passed();
   if (awaits_stream_) return false;
+  if (const auto probed = std::exchange(probed_, std::nullopt)) claim(probed->first, probed->second);
   if (!identified_ && (!real_request_done() || !identify())) return false;
   if (!operation_) return true;
   if (!operation_->done.load(std::memory_order_acquire)) return false;
@@ -234,11 +248,7 @@ void Receive::claim(int peer, const MarkerRecord& record) {
   } else if (gpu_address != 0 && !truncated_) {
     operation = library().borrow_gpu_buffer(record.bytes, gpu_address);
   }
-  if (!operation) {
-    const HostMemory packed = pageable_memory(record.bytes);
-    operation = library().make_operation(driver::to_address(packed.get()), record.bytes, false);
-    operation->storage = packed;
-  }
+  if (!operation) operation = make_host_run(pageable_memory(record.bytes), record.bytes);
   host.group->claim(peer, record.offer_id, operation);
   operation_ = std::move(operation);
   // So long a copy joins no batch, and can run while the next receives are posted and matched.

@@ -7,6 +7,9 @@
 // earlier work), copying (for a marker only), done.
 #pragma once
 
+#include <optional>
+#include <utility>
+
 #include "mpi/datatypes/elements.hpp"
 #include "mpi/memory/earlier_work.hpp"
 #include "mpi/memory/host_memory.hpp"
@@ -48,6 +51,9 @@ class Receive final : public Pending {
     return have_taken_records(comm, message, nullptr);
   }
 
+  /// Lets data whose marker is here already move while the application computes.
+  void poll_if_worth_it();
+
   int cancel() override;
   [[nodiscard]] bool is_moving_data() const override { return operation_ != nullptr || awaits_stream_; }
 
@@ -61,6 +67,7 @@ class Receive final : public Pending {
 
   template <class Call>
   int call_with_host_buffer(Call call);
+  void ask_default_stream_early();
   void post_and_block();
   void post_once_probed();
   void enlist();
@@ -73,12 +80,14 @@ class Receive final : public Pending {
 
   MessageArguments transfer_;
   Elements elements_;
-  EarlierWork earlier_work_;  ///< Nothing is written to the buffer before this is done.
+  driver::StreamMark earlier_work_;  ///< Nothing is written to the buffer before this is passed.
   HostMemory host_buffer_;
   Receive* older_ = nullptr;
   Receive* newer_ = nullptr;
   bool listed_ = false;
-  OperationRef operation_;  ///< Brings the data of a marker.
+  OperationRef operation_;                              ///< Brings the data of a marker.
+  std::optional<std::pair<int, MarkerRecord>> probed_;  ///< A probed marker's peer and record, until it is claimed.
+  bool has_asked_early_ = false;
   bool awaits_stream_ = false;
   bool probing_ = false;  ///< Not posted yet.
   bool identified_ = false;

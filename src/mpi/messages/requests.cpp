@@ -177,8 +177,8 @@ void free_placeholders() {
 
 void finish_with(const MPI_Request* request, const char* call, MPI_Comm comm, std::function<void()> finish) {
   const LayerLock lock;
-  PendingRef pending = std::make_unique<ObservedRequest>(call, comm, *request, std::move(finish));
-  entry_for_real(*request).pending = std::move(pending);
+  static_cast<void>(
+      adopt_request(*request, std::make_unique<ObservedRequest>(call, comm, *request, std::move(finish))));
 }
 
 MPI_Request make_persistent(const char* call, MPI_Comm comm, std::function<int(MPI_Request*)> start) {

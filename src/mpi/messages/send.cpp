@@ -6,7 +6,7 @@
 #include "mpi/datatypes/packed_type.hpp"
 #include "mpi/loading/library.hpp"
 #include "mpi/memory/earlier_work.hpp"
-#include "mpi/memory/host_memory.hpp"
+#include "mpi/memory/runs.hpp"
 #include "mpi/messages/layer_lock.hpp"
 #include "mpi/messages/startup.hpp"
 
@@ -69,17 +69,21 @@ class MarkedSend final : public Pending {
     const Mode marker_mode = mode == Mode::synchronous || bytes > eager_limit ? Mode::synchronous : Mode::standard;
     post_recorded(peer, {comm_->envelope(transfer.tag), MarkerRecord::Kind::marker, *operation_->offer_id, bytes},
                   marker_mode, {nullptr, 0, MPI_BYTE, transfer.rank, transfer.tag, transfer.comm}, &real_);
+    // The default stream is asked while the marker is on its way.
+    if (!operation_->earlier_work.is_better_asked_later()) host_ranks()->group->post_delayed_offers(peer);
   }
 
   void on_wait_started() override {
-    if (!unclaimed_since_ && real_request_done()) unclaimed_since_ = base::Clock::now();
+    if (!unclaimed_since_ && real_request_done() && is_offered()) unclaimed_since_ = base::Clock::now();
   }
   int cancel() override { return MPI_SUCCESS; }
 
  private:
+  [[nodiscard]] bool is_offered() const { return operation_->earlier_work.is_known_to_be_passed(); }
+
   bool advance() override {
     if (!real_request_done()) return false;
-    if (!operation_->done.load(std::memory_order_acquire) && !claimed_) buffer_if_unclaimed();
+    if (!operation_->done.load(std::memory_order_acquire) && !claimed_ && is_offered()) buffer_if_unclaimed();
     if (!operation_->done.load(std::memory_order_acquire)) return false;
     if (operation_->error) std::rethrow_exception(operation_->error);
     return true;
@@ -99,9 +103,7 @@ class MarkedSend final : public Pending {
     if (claimed_) return;
     const HostMemory memory = pinned_memory(bytes, operation_->address);
     Elements(driver::to_pointer(operation_->address), static_cast<MPI_Count>(bytes), MPI_BYTE).gather(memory.get());
-    const OperationRef copy = library().make_operation(driver::to_address(memory.get()), bytes, false);
-    copy->storage = memory;
-    group.replace(peer_, *operation_, copy);
+    group.replace(peer_, *operation_, make_host_run(memory, bytes));
   }
 
   int peer_;
@@ -109,15 +111,6 @@ class MarkedSend final : public Pending {
   std::optional<base::Clock::time_point> unclaimed_since_;
   bool claimed_ = false;
 };
-
-/// The data as one run of GPU memory; null if there is no room for that.
-OperationRef as_one_run(const Elements& elements, bool snapshot) {
-  if (const auto run = elements.contiguous_address(); run && !snapshot)
-    return library().make_operation(*run, elements.bytes(), true);
-  OperationRef packed = library().borrow_gpu_buffer(elements.bytes(), elements.gpu_address());
-  if (packed) elements.gather(packed->storage.get());
-  return packed;
-}
 
 bool is_valid_tag(int tag) {
   static const int largest = [] {
@@ -129,21 +122,38 @@ bool is_valid_tag(int tag) {
   return tag >= 0 && tag <= largest;
 }
 
+/// The data as one run of GPU memory; null if there is no room for that. Only the caller's own buffer can be offered
+/// before the earlier work on its GPU has finished.
+OperationRef as_one_run(const Elements& elements, bool snapshot, bool may_wait_later) {
+  const auto address = elements.contiguous_address();
+  if (!address || snapshot || !may_wait_later) wait_for_earlier_work(context_at(elements.gpu_address()));
+  if (address && !snapshot) {
+    OperationRef run = library().make_operation(*address, elements.bytes(), true);
+    if (may_wait_later) run->earlier_work = mark_earlier_work(run->context);
+    return run;
+  }
+  OperationRef packed = library().borrow_gpu_buffer(elements.bytes(), elements.gpu_address());
+  if (packed) elements.gather(packed->storage.get());
+  return packed;
+}
+
 /// Null if the real MPI must carry the data, from a copy in host memory.
 PendingRef start_marked(const char* call, Mode mode, const MessageArguments& transfer, const Elements& elements,
                         bool snapshot) {
   HostRanks* const host = host_ranks();
   if (host == nullptr) return nullptr;
-  const LayerLock lock;
-  host->note_gpu(elements.gpu_address());
-  const CommunicatorRef& comm = communicator(transfer.comm);
-  const int peer = comm->peer_of(transfer.rank);
+  int peer = Communicator::elsewhere;
+  {
+    const LayerLock lock;
+    host->note_gpu(elements.gpu_address());
+    peer = communicator(transfer.comm)->peer_of(transfer.rank);
+  }
   // A buffered send is accounted for in the buffer that the application has attached.
-  if (peer == Communicator::elsewhere || mode == Mode::buffered) return nullptr;
-  if (!is_valid_tag(transfer.tag) || !host->markers.can_record(peer)) return nullptr;
-  OperationRef operation = as_one_run(elements, snapshot);
-  if (!operation || !host->group->offer(peer, operation)) return nullptr;
-  return std::make_unique<MarkedSend>(call, comm, mode, transfer, peer, std::move(operation));
+  if (peer == Communicator::elsewhere || mode == Mode::buffered || !is_valid_tag(transfer.tag)) return nullptr;
+  OperationRef operation = as_one_run(elements, snapshot, peer != host->me);
+  const LayerLock lock;
+  if (!operation || !host->markers.can_record(peer) || !host->group->offer(peer, operation)) return nullptr;
+  return std::make_unique<MarkedSend>(call, communicator(transfer.comm), mode, transfer, peer, std::move(operation));
 }
 
 }  // namespace
@@ -159,8 +169,8 @@ PendingRef start_send(const char* call, Mode mode, const MessageArguments& trans
                       bool snapshot) {
   const std::uintptr_t gpu_address = elements.gpu_address();
   if (gpu_address != 0) {
-    EarlierWork(gpu_address).wait();
     if (PendingRef marked = start_marked(call, mode, transfer, elements, snapshot)) return marked;
+    wait_for_earlier_work(context_at(gpu_address));
   }
   HostMemory copy;
   if (elements.bytes() != 0) {

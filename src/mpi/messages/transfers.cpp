@@ -216,8 +216,7 @@ int immediate_receive(const char* call, const MessageArguments& transfer, MPI_Re
     auto receive = request != nullptr ? make_receive(call, transfer) : nullptr;
     if (!receive) return forward(GPUPEER_WIDE(Irecv), transfer, request);
     receive->post();
-    // Data whose marker is here already can move while the application computes.
-    if (HostRanks* const host = host_ranks(); host != nullptr && host->markers.expects_markers()) receive->poll();
+    receive->poll_if_worth_it();
     return wait_or_make_request(std::move(receive), request, nullptr);
   });
 }

@@ -1,0 +1,73 @@
+#include "driver/default_stream.hpp"
+
+#include <utility>
+
+#include "driver/context.hpp"
+
+namespace gpupeer::driver {
+namespace {
+
+/// The context must be current.
+bool can_use_default_stream() {
+  CUstreamCaptureStatus status{};
+  return cuda().stream_is_capturing.attempt(nullptr, &status) == CUDA_SUCCESS;
+}
+
+}  // namespace
+
+void DefaultStream::disown() noexcept {
+  for (Event& event : waiting_) event.disown();
+  for (Event& event : spare_) event.disown();
+}
+
+bool DefaultStream::poll(std::uint64_t number) {
+  if (passed_ >= number) return true;
+  const RelaxedCapture relaxed;
+  std::size_t count = waiting_.size();
+  if (!has_happened(waiting_.back().get())) {
+    count = number - passed_;
+    if (count == waiting_.size() || !has_happened(waiting_[count - 1].get())) return false;
+  }
+  for (; count > 0; --count, ++passed_, waiting_.pop_front()) spare_.push_back(std::move(waiting_.front()));
+  return true;
+}
+
+StreamMark::StreamMark(std::shared_ptr<DefaultStream> stream) {
+  constexpr std::chrono::microseconds longest_gap_in_series(10);
+  constexpr unsigned asked_at_first = 2;
+  constexpr unsigned asked_every = 32;
+  constexpr std::size_t most_unasked = 1024;
+
+  const ContextScope scope(stream->stream_.context);
+  if (!can_use_default_stream()) return;
+  const std::lock_guard lock(stream->mutex_);
+  // Nobody asks about the mark of a receive that is cancelled, and its event must not be kept for ever.
+  if (stream->waiting_.size() >= most_unasked) stream->poll(stream->passed_ + 1);
+  if (stream->spare_.empty()) {
+    const RelaxedCapture relaxed;
+    stream->spare_.push_back(make_event());
+  }
+  cuda().event_record(stream->spare_.back().get(), nullptr);
+  stream->waiting_.push_back(std::move(stream->spare_.back()));
+  stream->spare_.pop_back();
+  number_ = stream->passed_ + stream->waiting_.size();
+
+  const auto now = base::Clock::now();
+  if (now - std::exchange(stream->last_marked_, now) > longest_gap_in_series) stream->in_a_row_ = 0;
+  ++stream->in_a_row_;
+  is_better_asked_later_ = stream->in_a_row_ > asked_at_first && stream->in_a_row_ % asked_every != 0;
+  stream_ = std::move(stream);
+}
+
+bool StreamMark::is_passed() const {
+  if (is_known_to_be_passed()) return true;
+  const std::lock_guard lock(stream_->mutex_);
+  return stream_->poll(number_);
+}
+
+void wait_for_default_stream(CUcontext context) {
+  const ContextScope scope(context);
+  if (can_use_default_stream()) BoundStream{context, nullptr}.synchronize();
+}
+
+}  // namespace gpupeer::driver

@@ -1,0 +1,67 @@
+// Follows the progress of a context's default stream, for callers that must come after the work that is on it now.
+//
+// Once a context has run a kernel, each query that finds work finished reads from the GPU, which takes over a
+// microsecond. Recording an event takes a fifth of that. So each caller records one, and one query answers for many.
+#pragma once
+
+#include <atomic>
+#include <deque>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "base/deadline.hpp"
+#include "driver/streams.hpp"
+
+namespace gpupeer::driver {
+
+/// The events of one context's default stream. Thread-safe.
+class DefaultStream {
+ public:
+  explicit DefaultStream(CUcontext context) : stream_{context, nullptr} {}
+
+  /// Forgets the events without destroying them. Call this once their context has been destroyed.
+  void disown() noexcept;
+
+ private:
+  friend class StreamMark;
+
+  /// Whether the stream has passed the mark with this number. Needs the mutex.
+  bool poll(std::uint64_t number);
+
+  BoundStream stream_;
+  std::mutex mutex_;
+  std::atomic<std::uint64_t> passed_ = 0;  ///< Marks are numbered from 1, and the stream has passed this many.
+  std::deque<Event> waiting_;              ///< The events of the marks after those.
+  std::vector<Event> spare_;
+  base::Clock::time_point last_marked_;
+  unsigned in_a_row_ = 0;  ///< How many marks have been made in quick succession.
+};
+
+/// A point in a default stream.
+class StreamMark {
+ public:
+  /// A point with no work before it.
+  StreamMark() = default;
+  /// The end of the work that is on the stream now. While a blocking stream is being captured, any use of the default
+  /// stream would spoil that capture, so there is none then.
+  explicit StreamMark(std::shared_ptr<DefaultStream> stream);
+
+  /// Asks the driver, unless the answer is known.
+  [[nodiscard]] bool is_passed() const;
+  [[nodiscard]] bool is_known_to_be_passed() const { return !stream_ || stream_->passed_ >= number_; }
+
+  /// True for most marks of a long series. A caller that can go on without the answer should then not ask yet, since
+  /// the answer for a later mark will soon include it.
+  [[nodiscard]] bool is_better_asked_later() const { return is_better_asked_later_; }
+
+ private:
+  std::shared_ptr<DefaultStream> stream_;
+  std::uint64_t number_ = 0;
+  bool is_better_asked_later_ = false;
+};
+
+/// Waits for the work that a StreamMark would follow.
+void wait_for_default_stream(CUcontext context);
+
+}  // namespace gpupeer::driver
