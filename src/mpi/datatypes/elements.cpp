@@ -1,42 +1,13 @@
 #include "mpi/datatypes/elements.hpp"
 
 #include <algorithm>
-#include <cstring>
 
 #include "driver/handles.hpp"
 #include "mpi/errors.hpp"
-#include "mpi/loading/library.hpp"
+#include "mpi/memory/run_copier.hpp"
 
 namespace gpupeer::mpi {
 namespace {
-
-/// Copies the runs of a buffer, many at a time.
-class RunCopier {
- public:
-  /// `gpu_address` is the buffer's, and `other_side` is any byte of the memory that it is copied to or from.
-  RunCopier(std::uintptr_t gpu_address, std::uintptr_t other_side)
-      : gpu_address_(gpu_address == 0 && is_gpu_only(other_side) ? other_side : gpu_address) {}
-
-  void add(std::uintptr_t dst, std::uintptr_t src, std::size_t bytes) {
-    constexpr std::size_t runs_in_a_batch = 32768;
-    if (gpu_address_ == 0) {
-      std::memcpy(driver::to_pointer(dst), driver::to_pointer(src), bytes);
-      return;
-    }
-    copies_.push_back({dst, src, bytes});
-    if (copies_.size() == runs_in_a_batch) finish();
-  }
-
-  /// Returns when all that was added has been copied.
-  void finish() {
-    if (!copies_.empty()) library().copy_and_wait(copies_, gpu_address_);
-    copies_.clear();
-  }
-
- private:
-  std::uintptr_t gpu_address_;  ///< 0 if no GPU is involved.
-  std::vector<transfer::Copy> copies_;
-};
 
 /// A byte of the buffer that is on a GPU, or 0. A byte of managed memory is returned only if there is no other, so that
 /// the result tells whether the host would fault on the buffer.

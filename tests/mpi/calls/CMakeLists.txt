@@ -26,7 +26,7 @@ foreach(abi openmpi mpich)
   file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/${abi})
   add_custom_command(OUTPUT ${output} ${output}.so DEPENDS ${source} exchange.inc sim_cuda_r580
     WORKING_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/${abi}
-    COMMAND ${GPUPEER_FORTRAN_${abi}} -w -fPIC -fallow-argument-mismatch -c ${source} -o bindings.o
+    COMMAND ${GPUPEER_FORTRAN_${abi}} -w -O2 -fPIC -fallow-argument-mismatch -c ${source} -o bindings.o
     COMMAND ${GPUPEER_FORTRAN_${abi}} bindings.o $<TARGET_FILE:sim_cuda_r580> -Wl,--allow-shlib-undefined -o ${output}
     COMMAND ${GPUPEER_FORTRAN_${abi}} -shared bindings.o $<TARGET_FILE:sim_cuda_r580> -o ${output}.so
     VERBATIM)
