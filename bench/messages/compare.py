@@ -86,19 +86,23 @@ def limits_of(table: Table, key: Key) -> Iterator[Limit]:
     time = {name: column.get(key, math.nan) for name, column in table.items()}
     rival = min(time["ucx-ipc"], time["ucx-no-ipc"])
     paired = pattern in ("ping-pong", "stream")
-    for name, burst_gain in (("channel", 3), ("layer", 2)):
+    for name in ("channel", "layer"):
         if name in table and paired:
             yield f"{name} within 5% of the rival", time[name], 1.05 * rival
         if name in table and pattern == "burst":
-            yield f"{name} {burst_gain} times faster than the rival", time[name], rival / burst_gain
+            yield f"{name} 3 times faster than the rival", time[name], rival / 3
     if "channel" in table and pattern == "ping-pong" and size >= MIB:
         bare = time["ipc-one-side"]
         yield "channel within 5 us or 5% of bare IPC", time["channel"], max(bare + 5, 1.05 * bare)
     if "channel" in table and paired and size >= 64 * MIB:
         yield "staged channel at 0.9 of the engine", time["staged"], time["engine"] / 0.9
         yield "staged channel ahead of the rival", time["staged"], time["ucx-no-ipc"]
-    if "layer" in table and pattern in MPI_ONLY:
+    if "layer" in table and pattern in ("ping-pong", *MPI_ONLY):
         yield "layer no slower than the rival", time["layer"], rival
+    if "layer" in table and pattern == "alltoall":
+        yield "layer no slower than the rival with UCC", time["layer"], time["ucc"]
+    if "layer" in table and pattern == "ping-pong":
+        yield "staged layer no slower than the rival without IPC", time["layer-staged"], time["ucx-no-ipc"]
     if "layer" in table and key == ("ping-pong", 256 * MIB):
         yield "staged layer 6 times faster than by hand", time["layer-staged"], time["by-hand"] / 6
     if pattern.startswith(("host-", "cuda-started-")):
