@@ -60,7 +60,8 @@ def test_collectives_between_hosts(abi):
         result.stdout + result.stderr
     )
     assert bool(routes_between_gpus(result)) == (ranks == 3)
-    assert {"Bcast", "Reduce", "Allreduce", "Alltoall"} <= set(re.findall(r"MPI_(\w+) .* between hosts", result.stderr))
+    carried = set(re.findall(r"MPI_(\w+) .* between hosts", result.stderr))
+    assert {"Bcast", "Reduce", "Allreduce", "Alltoall", "Allgather", "Allgatherv"} <= carried
 
 
 def test_datatypes_files_and_refusals(abi):

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <utility>
 
 #include "mpi/collectives/log.hpp"
 #include "mpi/loading/library.hpp"
@@ -54,6 +55,16 @@ void connect_hosts(MPI_Comm comm, const Team& team, Hosts& hosts) {
   communicator(comm)->dependants = {hosts.leaders, hosts.messages};
 }
 
+/// Starts to copy a piece of a run to or from host memory. There is no work if the run is null or ends before it.
+group::LocalWork start_copy(const OperationRef& run, std::size_t offset, std::size_t most, std::byte* host,
+                            bool uploads) {
+  if (!run || offset >= run->capacity) return {};
+  const OperationRef piece = part_of(*run, offset, std::min(most, run->capacity - offset));
+  const OperationRef slot = library().make_operation(driver::to_address(host), piece->capacity, false);
+  group::LocalWork work = uploads ? library().make_local_copy(*piece, *slot) : library().make_local_copy(*slot, *piece);
+  return work() ? group::LocalWork() : work;
+}
+
 void finish(const group::LocalWork& work) {
   while (work && !work()) std::this_thread::yield();
 }
@@ -77,25 +88,19 @@ void carry_in_pieces(const OperationRef& input, const OperationRef& output, Carr
   // The copies share a stream, so a slot is not filled again before it has been uploaded.
   const HostMemory slots = pinned_memory(2 * piece_bytes, either->address);
   const auto slot_at = [&](std::size_t offset) { return slots.get() + offset % (2 * piece_bytes); };
-  const auto start_copy = [&](const OperationRef& run, std::size_t offset, bool uploads) {
-    if (!run || offset >= bytes) return group::LocalWork();
-    const OperationRef slot = library().make_operation(driver::to_address(slot_at(offset)), length_at(offset), false);
-    const OperationRef piece = part_of(*run, offset, length_at(offset));
-    group::LocalWork work =
-        uploads ? library().make_local_copy(*piece, *slot) : library().make_local_copy(*slot, *piece);
-    work();
-    return work;
+  const auto start = [&](const OperationRef& run, std::size_t offset, bool uploads) {
+    return start_copy(run, offset, length_at(std::min(offset, bytes)), slot_at(offset), uploads);
   };
-  group::LocalWork download = start_copy(input, 0, false);
+  group::LocalWork download = start(input, 0, false);
   std::array<group::LocalWork, 2> uploads;  // By slot.
   int result = MPI_SUCCESS;
   for (std::size_t offset = 0; offset < bytes && result == MPI_SUCCESS; offset += piece_bytes) {
     group::LocalWork& upload = uploads.at(offset / piece_bytes % 2);
     finish(upload);
     finish(download);
-    download = start_copy(input, offset + piece_bytes, false);
+    download = start(input, offset + piece_bytes, false);
     result = carry(slot_at(offset), slot_at(offset), length_at(offset));
-    if (result == MPI_SUCCESS) upload = start_copy(output, offset, true);
+    if (result == MPI_SUCCESS) upload = start(output, offset, true);
   }
   finish(download);
   std::ranges::for_each(uploads, finish);
@@ -188,6 +193,65 @@ void reduce_among_leaders(const Team& team, const OperationRef& input, const Ope
     if (copy) from = std::memcpy(copy.get(), from, bytes);
     return PMPI_Reduce(from, gets_result ? to : nullptr, count, type, op, hosts.host_of[*root], hosts.leaders);
   });
+}
+
+// The real MPI gathers one piece of every block at a time, by whichever algorithm suits the network. Of three slots in
+// host memory, one is being filled, one gathered and one uploaded.
+void all_gather_across_hosts(Team& team, std::span<const BlockPair> blocks) {
+  Collective collective(team);
+  const auto sent = blocks[(team.rank + 1) % team.size].sent.elements();
+  const OperationRef source = sent ? collective.source(*sent) : nullptr;
+  std::vector<OperationRef> destinations;
+  std::vector<std::size_t> lengths;
+  std::uintptr_t gpu_address = source && source->context != nullptr ? source->address : 0;
+  for (const BlockPair& block : blocks) {
+    const auto received = block.received.elements();
+    const OperationRef& run = destinations.emplace_back(received ? collective.destination(*received) : nullptr);
+    lengths.push_back(run ? run->capacity : 0);
+    if (run && run->context != nullptr) gpu_address = run->address;
+  }
+  const std::size_t own_length = source ? source->capacity : 0;
+  if (blocks[team.rank].received.buffer != nullptr && own_length > lengths[team.rank])
+    throw TooLong("this rank sends itself more than it has room for");
+  lengths[team.rank] = own_length;
+
+  const std::size_t piece = std::max(piece_bytes / blocks.size(), 64 * base::kib);
+  const std::size_t longest = std::ranges::max(lengths);
+  std::vector<int> places(team.size);
+  for (int rank = 0; rank < team.size; ++rank) places[rank] = rank * static_cast<int>(piece);
+  std::array<std::vector<group::LocalWork>, 3> copies;  // By slot.
+  const HostMemory slots = pinned_memory(copies.size() * blocks.size() * piece, gpu_address);
+  const auto slot_of = [&](std::size_t round) { return slots.get() + round % copies.size() * blocks.size() * piece; };
+  const auto finish_copies_of = [&](std::size_t round) -> std::vector<group::LocalWork>& {
+    std::vector<group::LocalWork>& of_slot = copies.at(round % copies.size());
+    std::ranges::for_each(std::exchange(of_slot, {}), finish);
+    return of_slot;
+  };
+  const auto start_download = [&](std::size_t round) {
+    auto& of_slot = finish_copies_of(round);
+    of_slot.push_back(start_copy(source, round * piece, piece, slot_of(round) + places[team.rank], false));
+  };
+
+  start_download(0);
+  int result = MPI_SUCCESS;
+  for (std::size_t round = 0; round * piece < longest && result == MPI_SUCCESS; ++round) {
+    auto& of_slot = finish_copies_of(round);
+    start_download(round + 1);
+    std::vector<int> counts;
+    counts.reserve(lengths.size());
+    for (const std::size_t length : lengths)
+      counts.push_back(static_cast<int>(std::min(piece, length - std::min(length, round * piece))));
+    result = PMPI_Allgatherv(MPI_IN_PLACE, 0, MPI_BYTE, slot_of(round), counts.data(), places.data(), MPI_BYTE,
+                             team.hosts->messages);
+    for (int rank = 0; rank < team.size && result == MPI_SUCCESS; ++rank) {
+      if (counts[rank] != 0)
+        of_slot.push_back(
+            start_copy(destinations[rank], round * piece, counts[rank], slot_of(round) + places[rank], true));
+    }
+  }
+  for (std::size_t slot = 0; slot < copies.size(); ++slot) finish_copies_of(slot);
+  throw_if_reported(result);
+  collective.unpack();
 }
 
 void exchange_by_messages(const Invocation& call, const Team& team, std::span<const BlockPair> blocks,

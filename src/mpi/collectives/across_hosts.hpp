@@ -41,6 +41,9 @@ struct BlockPair {
   BufferPart received;
 };
 
+/// An all-gather, whose blocks may be unequal. In place, this rank neither sends to itself nor receives from itself.
+void all_gather_across_hosts(Team& team, std::span<const BlockPair> blocks);
+
 /// Moves each block as a message of its own. `blocks` is by rank.
 void exchange_by_messages(const Invocation& call, const Team& team, std::span<const BlockPair> blocks,
                           bool overwrites_sources);

@@ -126,11 +126,10 @@ void add_exchange(Collective& collective, const Exchange& exchange) {
   }
 }
 
-/// An all-gather is left to the real MPI, whose algorithms cross between two hosts only once with each block.
 Result exchange_across_hosts(Call call, Team& team, const Exchange& exchange, std::optional<std::size_t> block_bytes) {
   constexpr std::size_t least = 256 * base::kib;
   constexpr int most_ranks = 256;
-  if (exchange.has_one_source() || team.size > most_ranks || block_bytes.value_or(least) < least) return std::nullopt;
+  if (team.size > most_ranks || block_bytes.value_or(least) < least) return std::nullopt;
   const auto ballot = [&] {
     const auto longest = longest_on_gpu(exchange, team.size, 1);
     if (longest && library().has_lost_a_context(longest->gpu_address())) return Ballot::impossible;
@@ -139,7 +138,11 @@ Result exchange_across_hosts(Call call, Team& team, const Exchange& exchange, st
   return vote_and_carry(call, team, block_bytes ? CallClass::even : CallClass::uneven, ballot, [&] {
     std::vector<BlockPair> blocks(team.size);
     for (int rank = 0; rank < team.size; ++rank) blocks[rank] = {exchange.sent_to(rank), exchange.received_from(rank)};
-    exchange_by_messages(call, team, blocks, exchange.overwrites_sources());
+    if (exchange.has_one_source()) {
+      all_gather_across_hosts(team, blocks);
+    } else {
+      exchange_by_messages(call, team, blocks, exchange.overwrites_sources());
+    }
   });
 }
 

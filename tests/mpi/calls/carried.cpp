@@ -68,6 +68,14 @@ class LongCalls {
             offsets.data(), types.data());
   }
 
+  /// The blocks have different lengths.
+  void all_gather() {
+    const std::vector<int> each = by_rank([&](int rank) { return count_ / (rank + 1); });
+    const std::vector<int> places = by_rank([&](int rank) { return rank * count_; });
+    COMPARE(MPI_Allgatherv, MPI_Iallgatherv, unless(in_place_, send), each[rank_], solid_, receive, each.data(),
+            places.data(), holed_);
+  }
+
   void reduce() {
     const int root = trial_.pick(0, size_ - 1);
     const int part = count_ * words - trial_.pick(0, 3);
@@ -216,6 +224,9 @@ void try_across_hosts(Trial& trial) {
   Trial own(trial.context(), trial.pick(1, 1000), (size + 1UL) * count * LongCalls::extent);
   LongCalls(own, reversed, count, true, true).move();
   LongCalls(own, MPI_COMM_WORLD, count, true, trial.pick(0, 1) == 0).reduce();
+  // The longest block has more pieces than there are slots for them.
+  Trial longer(trial.context(), trial.pick(1, 1000), (size + 1UL) * 3 * count * LongCalls::extent);
+  LongCalls(longer, reversed, 3 * count, true, false).all_gather();
   // With one rank on each host, the real MPI carries this call, and MPICH 4.0 fails at it.
   if (size > 2) check_reduce_scatter_in_place(trial, reversed, 2 * count * LongCalls::words);
   MPI_Comm_free(&reversed);
