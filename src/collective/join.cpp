@@ -15,12 +15,11 @@ void require_right_result(Trial& trial, const Call& call) {
     base::fail(ErrorKind::no_route, "a test of the group delivered wrong data");
 }
 
-/// Each protocol runs on every lane, and for long enough to use each slot a second time.
+/// Each protocol runs on as many lanes as it ever uses, and for long enough to use each slot a second time.
 void check_protocols(Communicator& communicator) {
   const Tuning& tuning = communicator.tuning();
   const std::size_t ranks = communicator.roster().size();
-  const std::size_t short_call =
-      std::min(tuning.low_latency_limit, std::size_t{tuning.lanes} * low_latency_bytes) / ranks / 4 * 4;
+  const std::size_t short_call = std::min(longest_short_part(ranks, tuning), tuning.shard_from - 1) / 4 * 4;
   const std::size_t long_call = tuning.lanes * tuning.least_step * (slot_count + 1);
   Trial trial(communicator, std::max(long_call, short_call));
   for (int repeat = 0; repeat < 3; ++repeat) require_right_result(trial, trial.make_call(Kind::all_reduce, short_call));
@@ -67,6 +66,7 @@ void race_shards_for_root(Communicator& communicator) {
     const double whole = trial.time(call, trial.run_by_gpupeer(), repeats);
     communicator.shard_for_root_from(bytes);
     if (trial.time(call, trial.run_by_gpupeer(), repeats) >= whole) break;
+    require_right_result(trial, call);
     least_won = bytes;
   }
   communicator.shard_for_root_from(least_won);

@@ -78,11 +78,12 @@ void set_ranges(const Call& call, Arguments& arguments, unsigned rank) {
 }
 
 /// Each of the next three returns the size of a chunk.
-std::size_t plan_low_latency(Plan& plan, const Tuning& tuning, std::size_t largest_chunk) {
+std::size_t plan_low_latency(Plan& plan, const Tuning& tuning) {
   // A block with less than this to do would finish no sooner.
   constexpr std::size_t least_chunk = 4 * low_latency_unit;
+  static_assert(max_ranks * least_chunk <= low_latency_bytes);
   const std::size_t share = std::max(divide_up(plan.part_bytes, tuning.lanes), std::min(plan.part_bytes, least_chunk));
-  const std::size_t chunk = std::min(round_up(std::max<std::size_t>(share, 1), low_latency_unit), largest_chunk);
+  const std::size_t chunk = round_up(std::max<std::size_t>(share, 1), low_latency_unit);
   const std::size_t packets = plan.arguments.ranks * chunk / packet_payload;
   plan.threads =
       warp_threads + std::min<std::size_t>(round_up(packets, warp_threads), tuning.senders + tuning.receivers);
@@ -112,12 +113,9 @@ void send_to_each_peer(Arguments& arguments) {
 std::size_t plan_protocol(Plan& plan, const Call& call, const Tuning& tuning) {
   Arguments& arguments = plan.arguments;
   bool has_parts = arguments.gathers || has_src_parts(call.kind) || arguments.unequal;
-  const std::size_t largest_quick_chunk = low_latency_bytes / arguments.ranks / low_latency_unit * low_latency_unit;
-  const std::size_t share = divide_up(plan.part_bytes, tuning.lanes);
-  const bool is_short = !arguments.unequal && !arguments.gathers && share <= largest_quick_chunk &&
-                        plan.part_bytes * (arguments.ranks - 1) <= tuning.low_latency_limit;
-  const std::size_t chunk =
-      is_short ? plan_low_latency(plan, tuning, largest_quick_chunk) : plan_pipelined(plan, call, tuning);
+  const bool is_short =
+      !arguments.unequal && !arguments.gathers && plan.part_bytes <= longest_short_part(arguments.ranks, tuning);
+  const std::size_t chunk = is_short ? plan_low_latency(plan, tuning) : plan_pipelined(plan, call, tuning);
   if (is_short && !has_parts && call.kind != reduce) {
     send_to_each_peer(arguments);
     has_parts = true;
@@ -128,6 +126,11 @@ std::size_t plan_protocol(Plan& plan, const Call& call, const Tuning& tuning) {
 }
 
 }  // namespace
+
+std::size_t longest_short_part(unsigned ranks, const Tuning& tuning) {
+  const std::size_t largest_chunk = low_latency_bytes / ranks / low_latency_unit * low_latency_unit;
+  return std::min(tuning.low_latency_limit / std::max(ranks - 1, 1U), tuning.lanes * largest_chunk);
+}
 
 bool is_first_at_outbox(const Arguments& arguments, unsigned peer) {
   const auto shares_it = [&](const Peer& other) { return other.outbox == arguments.peers[peer].outbox; };

@@ -17,8 +17,8 @@ struct Tuning {
   /// of them would hold up the requests of the loads.
   unsigned senders = 128;
   unsigned receivers = 512;
-  /// Copy engines fill whole slots. Kernels use at most half of each, since a long lead of the writers slows the
-  /// readers.
+  /// Copy engines fill whole slots. A kernel reads at most half a slot in a step, since a long lead of the writers
+  /// slows the readers.
   std::size_t slot_bytes = 32 * base::kib;
   /// The low-latency protocol polls all of the data, so it is used only while a rank receives at most this much.
   std::size_t low_latency_limit = 64 * base::kib;
@@ -45,6 +45,9 @@ struct Plan {
 
 /// `common` holds the rank's mailboxes and the rest that no call changes. `number` counts the group's calls.
 [[nodiscard]] Plan make_plan(const Call& call, const Arguments& common, const Tuning& tuning, std::uint64_t number);
+
+/// The most that one rank can send to another by the low-latency protocol.
+[[nodiscard]] std::size_t longest_short_part(unsigned ranks, const Tuning& tuning);
 
 /// Whether no earlier peer shares this peer's outbox. Data for all peers is written only to such ones.
 [[nodiscard]] bool is_first_at_outbox(const Arguments& arguments, unsigned peer);

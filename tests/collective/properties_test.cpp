@@ -72,6 +72,25 @@ RC_GTEST_PROP(CollectiveProperty, EveryCallGivesTheReferencesBitsOnEveryRoute, (
   for (const int replay : {2, 3}) RC_ASSERT(run_once(script, script.make_data(replay), ranks, graphs) == "");
 }
 
+TEST(CollectivePlan, EveryChunkFitsItsSlotAndTheLongestShortCallIsShort) {
+  for (unsigned ranks = 1; ranks <= max_ranks; ++ranks) {
+    for (unsigned lanes = 1; lanes <= Tuning().lanes; ++lanes) {
+      const Tuning tuning{.lanes = lanes};
+      const auto plan_of = [&](std::size_t bytes) {
+        return make_plan({Kind::all_to_all, 0, 0, bytes}, {.ranks = ranks}, tuning, 0);
+      };
+      const std::size_t longest = longest_short_part(ranks, tuning);
+      const Plan short_call = plan_of(longest);
+      ASSERT_EQ(short_call.protocol, Protocol::low_latency);
+      EXPECT_LE(short_call.arguments.chunks, lanes);
+      EXPECT_LE(ranks * short_call.arguments.chunk_bytes, low_latency_bytes);
+      EXPECT_LE(ranks * short_call.arguments.part_bytes, low_latency_slot_bytes);
+      EXPECT_EQ(plan_of(longest + 1).protocol, Protocol::pipelined);
+      EXPECT_LE(ranks * plan_of(base::gib).arguments.part_bytes, tuning.slot_bytes);
+    }
+  }
+}
+
 TEST(Collective, ManyRanksWork) {
   // A real GPU has too few hardware queues for the streams of so many ranks.
   const unsigned size = simulator() != nullptr ? max_ranks : 8;

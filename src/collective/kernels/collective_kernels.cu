@@ -34,7 +34,8 @@ KERNEL MAX_THREADS gpupeer_collective_low_latency(const Arguments arguments) {
   if (moves_data && !has_failed) call.send();
   // A poll that comes before the peer's data costs a whole round trip of the link. Ranks that began together would take
   // turns at that in every call, so the first poll waits for about as long as their writes take to arrive.
-  if (thread_index() == 0) pause_for_cycles(750);
+  constexpr unsigned cycles_of_a_write = 750;
+  if (thread_index() == 0) pause_for_cycles(cycles_of_a_write);
   sync_block();
   if (has_peer) lane.wait_until(peer, [&] { return lane.read_flag(peer) != 0 ? Poll::done : Poll::unchanged; });
   if (moves_data) call.receive();

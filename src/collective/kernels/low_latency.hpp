@@ -20,8 +20,8 @@ class LowLatencyCall {
         collected_(collected),
         all_(all),
         position_(position_of(arguments, 0)),
-        rank_(all.index % (all.size / arguments.ranks * arguments.ranks) / (all.size / arguments.ranks)),
-        group_{all.index - rank_ * (all.size / arguments.ranks), all.size / arguments.ranks},
+        rank_(all.index / threads_per_rank() < arguments.ranks ? all.index / threads_per_rank() : 0),
+        group_{all.index - rank_ * threads_per_rank(), threads_per_rank()},
         peer_(arguments.peers[rank_]),
         sent_bytes_(has_rank() ? bytes_in_chunk(arguments, peer_.send, position_) : 0),
         received_bytes_(has_rank() ? bytes_in_chunk(arguments, destination(), position_) : 0) {}
@@ -80,6 +80,7 @@ class LowLatencyCall {
   }
 
  private:
+  [[nodiscard]] DEVICE unsigned threads_per_rank() const { return all_.size / arguments_.ranks; }
   /// False for the few threads that the division leaves over.
   [[nodiscard]] DEVICE bool has_rank() const { return group_.index < group_.size; }
   [[nodiscard]] DEVICE Range destination() const {
