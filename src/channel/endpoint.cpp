@@ -80,16 +80,19 @@ bool Endpoint::offer(const OperationRef& send, std::uint64_t tag) {
 }
 
 bool Endpoint::post_delayed_offers() {
-  CUcontext busy = nullptr;  // The later offers of a context wait for at least the same work, and need no query.
-  return std::erase_if(delayed_offers_, [&](const ControlMessage& message) {
-           const Operation& send = *sending_.at(message.offer_id).operation;
-           const driver::StreamMark& mark = send.earlier_work;
-           if (!(send.context == busy ? mark.is_known_to_be_passed() : mark.is_passed())) {
-             busy = send.context;
-             return false;
-           }
-           post(message);
-           return true;
+  const auto mark_of = [&](const ControlMessage& offer) -> const driver::StreamMark& {
+    return sending_.at(offer.offer_id).operation->earlier_work;
+  };
+  // All queries come before the first offer is posted, since a query may throw.
+  const driver::StreamMark* waiting = nullptr;
+  for (const ControlMessage& offer : delayed_offers_) {
+    const driver::StreamMark& mark = mark_of(offer);
+    if ((waiting == nullptr || !mark.follows(*waiting)) && !mark.is_passed()) waiting = &mark;
+  }
+  return std::erase_if(delayed_offers_, [&](const ControlMessage& offer) {
+           const bool is_ready = mark_of(offer).is_known_to_be_passed();
+           if (is_ready) post(offer);
+           return is_ready;
          }) != 0;
 }
 

@@ -5,7 +5,8 @@
 // The sender's states, for each offer:
 //
 //   State    Event                              Action                                Next state
-//   free     `offer` is called                  post `offer`                          offered
+//   free     `offer` is called                  post `offer`, now or once the send's  offered
+//                                               `earlier_work` has finished
 //   offered  `accept` with a buffer arrives     copy into that buffer (push)          moving
 //   offered  `accept` without one arrives       copy chunks into the ring             moving
 //   offered  `received` arrives (it was pulled) finish the send                       free

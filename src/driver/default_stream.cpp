@@ -24,7 +24,7 @@ bool DefaultStream::poll(std::uint64_t number) {
   if (passed_ >= number) return true;
   const RelaxedCapture relaxed;
   std::size_t count = waiting_.size();
-  if (!has_happened(waiting_.back().get())) {
+  if (is_alive_() && !has_happened(waiting_.back().get())) {
     count = number - passed_;
     if (count == waiting_.size() || !has_happened(waiting_[count - 1].get())) return false;
   }
@@ -38,14 +38,17 @@ StreamMark::StreamMark(std::shared_ptr<DefaultStream> stream) {
   constexpr unsigned asked_every = 32;
   constexpr std::size_t most_unasked = 1024;
 
-  const ContextScope scope(stream->stream_.context);
+  const ContextScope scope(stream->context_);
   if (!can_use_default_stream()) return;
-  const std::lock_guard lock(stream->mutex_);
+  std::unique_lock lock(stream->mutex_);
   // Nobody asks about the mark of a receive that is cancelled, and its event must not be kept for ever.
   if (stream->waiting_.size() >= most_unasked) stream->poll(stream->passed_ + 1);
   if (stream->spare_.empty()) {
+    lock.unlock();  // Making an event can wait for a stalled stream.
     const RelaxedCapture relaxed;
-    stream->spare_.push_back(make_event());
+    Event event = make_event();
+    lock.lock();
+    stream->spare_.push_back(std::move(event));
   }
   cuda().event_record(stream->spare_.back().get(), nullptr);
   stream->waiting_.push_back(std::move(stream->spare_.back()));

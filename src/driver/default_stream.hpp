@@ -6,6 +6,7 @@
 
 #include <atomic>
 #include <deque>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <vector>
@@ -18,7 +19,9 @@ namespace gpupeer::driver {
 /// The events of one context's default stream. Thread-safe.
 class DefaultStream {
  public:
-  explicit DefaultStream(CUcontext context) : stream_{context, nullptr} {}
+  /// Once `is_alive` says that the context has been destroyed or reset, every mark counts as passed.
+  DefaultStream(CUcontext context, std::function<bool()> is_alive)
+      : context_(context), is_alive_(std::move(is_alive)) {}
 
   /// Forgets the events without destroying them. Call this once their context has been destroyed.
   void disown() noexcept;
@@ -29,7 +32,8 @@ class DefaultStream {
   /// Whether the stream has passed the mark with this number. Needs the mutex.
   bool poll(std::uint64_t number);
 
-  BoundStream stream_;
+  CUcontext context_;
+  std::function<bool()> is_alive_;
   std::mutex mutex_;
   std::atomic<std::uint64_t> passed_ = 0;  ///< Marks are numbered from 1, and the stream has passed this many.
   std::deque<Event> waiting_;              ///< The events of the marks after those.
@@ -50,6 +54,10 @@ class StreamMark {
   /// Asks the driver, unless the answer is known.
   [[nodiscard]] bool is_passed() const;
   [[nodiscard]] bool is_known_to_be_passed() const { return !stream_ || stream_->passed_ >= number_; }
+  /// Whether this cannot be passed before the other is.
+  [[nodiscard]] bool follows(const StreamMark& other) const {
+    return stream_ && stream_ == other.stream_ && number_ >= other.number_;
+  }
 
   /// True for most marks of a long series. A caller that can go on without the answer should then not ask yet, since
   /// the answer for a later mark will soon include it.

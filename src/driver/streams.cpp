@@ -53,7 +53,6 @@ void BoundStream::record(CUevent event) const {
 Event BoundStream::mark_unless_idle() const {
   const ContextScope scope(context);
   const RelaxedCapture relaxed;
-  // Even an event makes a GPU that two processes share switch between them, so ask first.
   if (is_idle(stream)) return {};
   Event event = make_event();
   record(event.get());

@@ -54,7 +54,11 @@ class SharedMemoryGroup final : public ProcessGroup {
 
   void post_delayed_offers(int peer) override {
     const std::lock_guard lock(mutex_);
-    if (peer != memory_.me()) peers_.at(peer)->endpoint().post_delayed_offers();
+    try {
+      if (peer != memory_.me()) peers_.at(peer)->endpoint().post_delayed_offers();
+    } catch (
+        const driver::CudaError&) {  // NOLINT(bugprone-empty-catch): `progress` asks again, and fails the messages.
+    }
   }
 
   bool is_unclaimed(int peer, const channel::Operation& send) override {

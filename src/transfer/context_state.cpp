@@ -27,7 +27,8 @@ void disown(StreamAndEvents& entry) {
 
 }  // namespace
 
-ContextState::ContextState(CUcontext context) : context_(context), default_stream_(context) {
+ContextState::ContextState(CUcontext context)
+    : context_(context), default_stream_(context, [this] { return alive(); }) {
   const driver::ContextScope scope(context);
   device_ = driver::current_device();
   sentinel_ = driver::allocate_pinned(sizeof(ReportWords));

@@ -91,7 +91,8 @@ ReportingCopy Engine::copy_within_gpu(const Copy& copy, const driver::BoundStrea
 void Engine::launch_empty_kernel(CUstream stream) {
   Call call(state_->resources, stream, {});
   const Copy* const no_table = nullptr;
-  if (CUfunction kernel = call.engine_stream().state->copy_kernel()) driver::launch(kernel, 1, 1, stream, no_table, 0U);
+  if (CUfunction kernel = call.engine_stream().state->copy_kernel())
+    driver::launch(kernel, 1, reporting_threads, stream, no_table, 0U);
 }
 
 driver::BoundStream Engine::own_stream(CUdeviceptr gpu_address) {

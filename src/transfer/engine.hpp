@@ -61,10 +61,12 @@ class Engine {
   /// A batch that is neither checked nor routed: kernels of the stream's context must be able to reach every end.
   void copy_reachable(std::span<const Copy> copies, CUstream stream);
 
-  /// Nor is this copy, whose ends must both be in the memory of the stream's GPU. The stream's context must be current.
+  /// A copy that is neither checked nor routed: both ends must be in the memory of the stream's GPU. The stream's
+  /// context must be current.
   [[nodiscard]] ReportingCopy copy_within_gpu(const Copy& copy, const driver::BoundStream& stream);
 
-  /// Launches a kernel that does nothing, and so ends as soon as the GPU has a multiprocessor free for it.
+  /// Launches a kernel that does nothing, and so ends as soon as the GPU has room for a block of the engine's
+  /// kernels.
   void launch_empty_kernel(CUstream stream);
 
   /// A stream of the engine's own, which waits for none of the application's, on the GPU that holds `gpu_address`.

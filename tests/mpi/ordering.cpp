@@ -106,6 +106,27 @@ TEST_F(OrderingOfASeries, SendsReturnAtOnceAndWaitOnlyForTheWorkBeforeThem) {
   EXPECT_TRUE(rank > 1 || (early.holds(1) && late.holds(4)));
 }
 
+TEST_F(OrderingOfASeries, SendsReturnAtOnceAndAFailedTestDoesNotWaitForTheirFreedReceives) {
+  std::optional<Gate> gate;
+  if (rank == 0) gate.emplace();
+  std::vector<MPI_Request> requests = start(rank == 0 ? early : late);
+  PMPI_Barrier(comm);
+  MPI_Request last = MPI_REQUEST_NULL;
+  int nothing = 0;
+  if (rank == 1) {
+    for (MPI_Request& request : requests) MPI_Request_free(&request);
+    MPI_Irecv(&nothing, 1, MPI_INT, 0, 1, comm, &last);
+    for (int tries = 0; tries < 10; ++tries) MPI_Test(&last, &nothing, MPI_STATUS_IGNORE);
+  }
+  PMPI_Barrier(comm);
+  EXPECT_FALSE(gate && gate->is_open());
+  gate.reset();
+  if (rank == 0) MPI_Send(&nothing, 1, MPI_INT, 1, 1, comm);
+  MPI_Wait(&last, MPI_STATUS_IGNORE);
+  EXPECT_TRUE(rank != 1 || late.holds(1));
+  finish(requests);
+}
+
 TEST_F(OrderingOfASeries, ReceivesWaitOnlyForTheWorkBeforeThem) {
   std::optional<Gate> gate;
   const auto first = start(early);

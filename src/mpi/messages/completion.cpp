@@ -155,6 +155,7 @@ std::map<int, MPI_Status> RequestArray::peek_at_ours() const {
   for (const Ours& ours : ours_) {
     if (ours.request->pending->poll()) ours.request->pending->fill_status(&done[ours.index]);
   }
+  if (!done.empty()) finish_matched_freed_requests();
   return done;
 }
 
@@ -181,7 +182,7 @@ template <class Test>
 void test_or_wait(int* flag, Test test) {
   const auto test_and_progress = [&] {
     if (!test()) return false;
-    progress_freed_requests();
+    finish_matched_freed_requests();
     return true;
   };
   if (flag == nullptr) {
@@ -195,7 +196,7 @@ template <class Real>
 int complete_one(const char* call, MPI_Request* handle, int* flag, MPI_Status* status, Real real) {
   return catch_as_mpi_error(call, MPI_COMM_NULL, [&] {
     Request* const request = active_request(handle);
-    if (request == nullptr) return progress_after_real_call(real());
+    if (request == nullptr) return progress_after_real_call(real(), flag);
     int result = MPI_SUCCESS;
     test_or_wait(flag, [&] {
       if (!request->pending->poll()) return false;
@@ -210,7 +211,7 @@ template <class Real, class Test>
 int complete_many(const char* call, int count, MPI_Request* handles, int* flag, Real real, Test test) {
   return catch_as_mpi_error(call, MPI_COMM_NULL, [&] {
     RequestArray array(count, handles);
-    if (!array.has_ours()) return progress_after_real_call(real());
+    if (!array.has_ours()) return progress_after_real_call(real(), flag);
     test_or_wait(flag, [&] { return test(array); });
     return array.result();
   });
@@ -220,7 +221,7 @@ int get_status_all(int count, const MPI_Request requests[], int* flag, MPI_Statu
   const char* const call = "MPI_Request_get_status_all";
   return catch_as_mpi_error(call, MPI_COMM_NULL, [&] {
     RequestArray array(count, const_cast<MPI_Request*>(requests));
-    if (!array.has_ours()) return progress_after_real_call(call_real(call, count, requests, flag, statuses));
+    if (!array.has_ours()) return progress_after_real_call(call_real(call, count, requests, flag, statuses), flag);
     const std::map<int, MPI_Status> done = array.peek_at_ours();
     *flag = done.size() == array.count_of_ours() ? 1 : 0;
     if (*flag != 0 && !array.theirs().empty())
@@ -235,7 +236,7 @@ int get_status_any(int count, const MPI_Request requests[], int* index, int* fla
   const char* const call = "MPI_Request_get_status_any";
   return catch_as_mpi_error(call, MPI_COMM_NULL, [&] {
     RequestArray array(count, const_cast<MPI_Request*>(requests));
-    if (!array.has_ours()) return progress_after_real_call(call_real(call, count, requests, index, flag, status));
+    if (!array.has_ours()) return progress_after_real_call(call_real(call, count, requests, index, flag, status), flag);
     *index = MPI_UNDEFINED;
     if (const std::map<int, MPI_Status> done = array.peek_at_ours(); !done.empty()) {
       *index = done.begin()->first;
@@ -252,7 +253,8 @@ int get_status_some(int count, const MPI_Request requests[], int* found, int ind
   const char* const call = "MPI_Request_get_status_some";
   return catch_as_mpi_error(call, MPI_COMM_NULL, [&] {
     RequestArray array(count, const_cast<MPI_Request*>(requests));
-    if (!array.has_ours()) return progress_after_real_call(call_real(call, count, requests, found, indices, statuses));
+    if (!array.has_ours())
+      return progress_after_real_call(call_real(call, count, requests, found, indices, statuses), found);
     *found = 0;
     if (!array.theirs().empty())
       throw_if_reported(call_real(call, count, array.theirs().data(), found, indices, statuses));
@@ -321,7 +323,12 @@ int MPI_Waitsome(int count, MPI_Request requests[], int* done, int indices[], MP
 int MPI_Testsome(int count, MPI_Request requests[], int* done, int indices[], MPI_Status statuses[]) {
   int any = 0;
   return complete_many(
-      __func__, count, requests, &any, [&] { return PMPI_Testsome(count, requests, done, indices, statuses); },
+      __func__, count, requests, &any,
+      [&] {
+        const int result = PMPI_Testsome(count, requests, done, indices, statuses);
+        any = result == MPI_SUCCESS ? *done : 0;
+        return result;
+      },
       [&](RequestArray& array) { return array.test_some(done, indices, statuses); });
 }
 
@@ -332,8 +339,8 @@ int MPI_Barrier(MPI_Comm comm) {
 int MPI_Request_get_status(MPI_Request handle, int* flag, MPI_Status* status) {
   return catch_as_mpi_error(__func__, MPI_COMM_NULL, [&] {
     const Request* const request = active_request(&handle);
-    if (request == nullptr) return progress_after_real_call(PMPI_Request_get_status(handle, flag, status));
-    *flag = test_once([&] { return request->pending->poll(); }) ? 1 : 0;
+    if (request == nullptr) return progress_after_real_call(PMPI_Request_get_status(handle, flag, status), flag);
+    test_or_wait(flag, [&] { return request->pending->poll(); });
     if (*flag != 0) request->pending->fill_status(status);
     return MPI_SUCCESS;
   });

@@ -31,8 +31,8 @@ class Pending {
   /// Says that the application has begun to wait for it.
   virtual void on_wait_started() {}
   virtual int cancel();
-  /// Whether its data is moving, so that it will be done soon whatever any application thread does.
-  [[nodiscard]] virtual bool is_moving_data() const { return false; }
+  /// Whether it is a receive that has met its message, and now waits for nothing but work on GPUs.
+  [[nodiscard]] virtual bool is_matched_receive() const { return false; }
 
   /// Once it is done: the status, but for its error field.
   void fill_status(MPI_Status* status) const;

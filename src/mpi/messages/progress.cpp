@@ -14,10 +14,11 @@ bool progress() {
   return host->group->progress();
 }
 
-int progress_after_real_call(int result) {
+int progress_after_real_call(int result, const int* flag) {
   if (!layer_is_active()) return result;
   const LayerLock lock;
   progress();
+  if (flag == nullptr || *flag != 0) finish_matched_freed_requests();
   return result;
 }
 
@@ -25,7 +26,7 @@ int complete(PendingRef pending, MPI_Status* status) {
   wait_until([&] { return pending->poll(); });
   const LayerLock lock;
   const PendingRef done = std::move(pending);
-  progress_freed_requests();
+  finish_matched_freed_requests();
   done->fill_status(status);
   return done->report_result();
 }

@@ -11,8 +11,8 @@ namespace gpupeer::mpi {
 bool progress();
 
 /// Follows a call that the real MPI has done alone. The application may be repeating it while other things wait, or may
-/// learn from it that a freed receive has completed. Returns `result`.
-int progress_after_real_call(int result);
+/// learn from it that a freed receive has completed. `flag` is that of a test. Returns `result`.
+int progress_after_real_call(int result, const int* flag = nullptr);
 
 /// One look at whether `is_done`, with progress made if not.
 template <class Done>

@@ -107,7 +107,11 @@ void Receive::adopt_empty_message(const MPI_Status& status) {
 
 /// Asks once while the message is awaited, so that it need not wait for the answer when it comes.
 void Receive::ask_default_stream_early() {
-  if (!std::exchange(has_asked_early_, true)) static_cast<void>(earlier_work_.is_passed());
+  try {
+    if (!std::exchange(has_asked_early_, true)) static_cast<void>(earlier_work_.is_passed());
+  } catch (const driver::CudaError&) {  // NOLINT(bugprone-empty-catch)
+    // The receive must not end while the real one is posted. It asks again once that has completed.
+  }
 }
 
 void Receive::post_for_blocking_call() {
@@ -195,7 +199,7 @@ bool Receive::was_cancelled() const {
 bool Receive::advance() {
   if (probing_) post_once_probed();
   if (probing_) return false;
-  if (!real_request_done() && !cancelling_) ask_default_stream_early();
+  if (!real_request_done()) ask_default_stream_early();
   if (real_request_done() && was_cancelled()) earlier_work_ = {};
   awaits_stream_ = real_request_done() && !earlier_work_.is_passed();
   if (awaits_stream_) return false;

@@ -55,7 +55,7 @@ class Receive final : public Pending {
   void poll_if_worth_it();
 
   int cancel() override;
-  [[nodiscard]] bool is_moving_data() const override { return operation_ != nullptr || awaits_stream_; }
+  [[nodiscard]] bool is_matched_receive() const override { return operation_ != nullptr || awaits_stream_; }
 
  private:
   /// The ends of a list of those that a marker may have matched and that have not taken its record, in the order of

@@ -1,5 +1,6 @@
 #include "mpi/messages/requests.hpp"
 
+#include <algorithm>
 #include <unordered_map>
 #include <utility>
 #include <vector>
@@ -153,15 +154,19 @@ void progress_freed_requests() {
   std::ranges::transform(polled, all.begin(), &PendingRef::get);
   Pending::test_together(all);
   for (PendingRef& pending : polled) {
-    // The application learns from a later message that this one has arrived.
-    while (!pending->update() && pending->is_moving_data()) {
-      if (host_ranks() != nullptr) host_ranks()->group->progress();
-    }
     if (pending->update()) {
       pending->report_result();
     } else {
       freed.push_back(std::move(pending));
     }
+  }
+}
+
+void finish_matched_freed_requests() {
+  progress_freed_requests();
+  while (std::ranges::any_of(requests().freed, &Pending::is_matched_receive)) {
+    if (host_ranks() != nullptr) host_ranks()->group->progress();
+    progress_freed_requests();
   }
 }
 

@@ -45,8 +45,11 @@ int retire(Request& request, MPI_Request* handle, MPI_Status* status);
 /// Lets the operation go on with nobody waiting for it.
 void abandon(PendingRef pending);
 void free_request(Request& request);
-/// Advances those operations, and waits for any whose data is already moving.
+/// Advances those operations.
 void progress_freed_requests();
+/// Also waits for the receives that have been matched. It is for the end of a call from which the application may learn
+/// that they have arrived. Any other call must not wait, since the GPU work that holds one up may depend on this rank.
+void finish_matched_freed_requests();
 [[nodiscard]] bool has_freed_requests();
 
 void free_placeholders();

@@ -74,16 +74,16 @@ class MarkedSend final : public Pending {
   }
 
   void on_wait_started() override {
-    if (!unclaimed_since_ && real_request_done() && is_offered()) unclaimed_since_ = base::Clock::now();
+    if (!unclaimed_since_ && real_request_done() && is_data_ready()) unclaimed_since_ = base::Clock::now();
   }
   int cancel() override { return MPI_SUCCESS; }
 
  private:
-  [[nodiscard]] bool is_offered() const { return operation_->earlier_work.is_known_to_be_passed(); }
+  [[nodiscard]] bool is_data_ready() const { return operation_->earlier_work.is_known_to_be_passed(); }
 
   bool advance() override {
     if (!real_request_done()) return false;
-    if (!operation_->done.load(std::memory_order_acquire) && !claimed_ && is_offered()) buffer_if_unclaimed();
+    if (!operation_->done.load(std::memory_order_acquire) && !claimed_ && is_data_ready()) buffer_if_unclaimed();
     if (!operation_->done.load(std::memory_order_acquire)) return false;
     if (operation_->error) std::rethrow_exception(operation_->error);
     return true;
@@ -122,19 +122,20 @@ bool is_valid_tag(int tag) {
   return tag >= 0 && tag <= largest;
 }
 
-/// The data as one run of GPU memory; null if there is no room for that. Only the caller's own buffer can be offered
-/// before the earlier work on its GPU has finished.
-OperationRef as_one_run(const Elements& elements, bool snapshot, bool may_wait_later) {
+/// The data as one run of GPU memory; null if there is no room for that. If that is the caller's own buffer, the offer
+/// can wait for the earlier work on its GPU, so this need not. A rank takes its own offers without such a wait.
+OperationRef as_one_run(const Elements& elements, bool snapshot, bool is_for_this_rank) {
   const auto address = elements.contiguous_address();
-  if (!address || snapshot || !may_wait_later) wait_for_earlier_work(context_at(elements.gpu_address()));
-  if (address && !snapshot) {
-    OperationRef run = library().make_operation(*address, elements.bytes(), true);
-    if (may_wait_later) run->earlier_work = mark_earlier_work(run->context);
+  OperationRef run = address && !snapshot ? library().make_operation(*address, elements.bytes(), true) : nullptr;
+  if (run && !is_for_this_rank) {
+    run->earlier_work = mark_earlier_work(run->context);
     return run;
   }
-  OperationRef packed = library().borrow_gpu_buffer(elements.bytes(), elements.gpu_address());
-  if (packed) elements.gather(packed->storage.get());
-  return packed;
+  wait_for_earlier_work(context_at(elements.gpu_address()));
+  if (run) return run;
+  run = library().borrow_gpu_buffer(elements.bytes(), elements.gpu_address());
+  if (run) elements.gather(run->storage.get());
+  return run;
 }
 
 /// Null if the real MPI must carry the data, from a copy in host memory.
@@ -150,7 +151,7 @@ PendingRef start_marked(const char* call, Mode mode, const MessageArguments& tra
   }
   // A buffered send is accounted for in the buffer that the application has attached.
   if (peer == Communicator::elsewhere || mode == Mode::buffered || !is_valid_tag(transfer.tag)) return nullptr;
-  OperationRef operation = as_one_run(elements, snapshot, peer != host->me);
+  OperationRef operation = as_one_run(elements, snapshot, peer == host->me);
   const LayerLock lock;
   if (!operation || !host->markers.can_record(peer) || !host->group->offer(peer, operation)) return nullptr;
   return std::make_unique<MarkedSend>(call, communicator(transfer.comm), mode, transfer, peer, std::move(operation));

@@ -87,7 +87,7 @@ class SendAndReceive final : public Pending {
       : Pending(call, std::move(comm)), send_(std::move(send)), receive_(std::move(receive)) {}
 
   int cancel() override { return receive_->cancel(); }
-  [[nodiscard]] bool is_moving_data() const override { return receive_->is_moving_data(); }
+  [[nodiscard]] bool is_matched_receive() const override { return receive_->is_matched_receive(); }
 
  private:
   bool advance() override {

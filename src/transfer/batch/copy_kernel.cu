@@ -14,8 +14,7 @@ KERNEL gpupeer_copy_table(const Copy* table, unsigned count) {
 }
 
 /// Each warp copies one piece. When a block has finished, it writes `stamp` to its own word of `reports`.
-KERNEL __attribute__((launch_bounds(1024))) gpupeer_copy_and_report(Word dst, Word src, Word bytes, Word piece,
-                                                                    volatile unsigned* reports, unsigned stamp) {
+KERNEL gpupeer_copy_and_report(Word dst, Word src, Word bytes, Word piece, volatile unsigned* reports, unsigned stamp) {
   const Word offset = (block_index() * block_size() + thread_index()) / warp_size * piece;
   if (offset < bytes)
     warp_copy({dst + offset, src + offset, bytes - offset < piece ? bytes - offset : piece},

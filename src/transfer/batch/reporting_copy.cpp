@@ -22,7 +22,7 @@ ReportingCopy::ReportingCopy(std::shared_ptr<ContextState> context, const Copy& 
   ReportWords& rows = context->report_words();
   auto& row = rows.at(stamp_ % rows.size());
 
-  constexpr std::size_t most_warps_in_block = 32;
+  constexpr std::size_t most_warps_in_block = reporting_threads / warp_size;
   const std::size_t piece =
       base::round_up(base::divide_up(copy.bytes, row.size() * most_warps_in_block), warp_size * word);
   const std::size_t pieces = base::divide_up(copy.bytes, piece);

@@ -17,6 +17,9 @@ class ContextState;
 /// Launches take turns with these rows. Each block of a kernel writes the launch's stamp to its own word of the row.
 using ReportWords = std::array<std::array<std::uint32_t, 128>, 8>;
 
+/// The most threads in a block of that kernel.
+inline constexpr unsigned reporting_threads = 512;
+
 class ReportingCopy {
  public:
   /// One that never reports.
