@@ -22,10 +22,6 @@ class ProcessServices final : public LayerServices {
   [[nodiscard]] std::shared_ptr<std::byte> borrow_pinned(std::size_t bytes, std::uintptr_t gpu_address) const override {
     return process_engine().borrow_pinned(bytes, gpu_address);
   }
-  [[nodiscard]] channel::OperationRef make_operation(std::uintptr_t address, std::size_t bytes,
-                                                     bool on_gpu) const override {
-    return channel::make_operation(address, bytes, on_gpu ? &process_engine() : nullptr);
-  }
   [[nodiscard]] channel::OperationRef borrow_gpu_buffer(std::size_t bytes, std::uintptr_t gpu_address) const override {
     return channel::borrow_gpu_buffer(process_engine(), bytes, gpu_address);
   }
@@ -35,8 +31,8 @@ class ProcessServices final : public LayerServices {
   [[nodiscard]] driver::StreamMark mark_default_stream(CUcontext context) const override {
     return process_engine().mark_default_stream(context);
   }
-  [[nodiscard]] bool has_lost_a_context(std::uintptr_t gpu_address) const override {
-    return process_engine().has_lost_a_context(gpu_address);
+  [[nodiscard]] bool has_lost_a_context(CUcontext context) const override {
+    return process_engine().has_lost_a_context(context);
   }
   [[nodiscard]] group::LocalWork make_local_copy(const channel::Operation& to,
                                                  const channel::Operation& from) const override {

@@ -20,13 +20,11 @@ class LayerServices {
   virtual void copy_and_wait(std::span<const transfer::Copy> copies, std::uintptr_t gpu_address) const = 0;
   [[nodiscard]] virtual std::shared_ptr<std::byte> borrow_pinned(std::size_t bytes,
                                                                  std::uintptr_t gpu_address) const = 0;
-  [[nodiscard]] virtual channel::OperationRef make_operation(std::uintptr_t address, std::size_t bytes,
-                                                             bool on_gpu) const = 0;
   [[nodiscard]] virtual channel::OperationRef borrow_gpu_buffer(std::size_t bytes,
                                                                 std::uintptr_t gpu_address) const = 0;
   [[nodiscard]] virtual driver::BoundStream bind_to_buffer(CUstream stream, std::uintptr_t gpu_address) const = 0;
   [[nodiscard]] virtual driver::StreamMark mark_default_stream(CUcontext context) const = 0;
-  [[nodiscard]] virtual bool has_lost_a_context(std::uintptr_t gpu_address) const = 0;
+  [[nodiscard]] virtual bool has_lost_a_context(CUcontext context) const = 0;
   [[nodiscard]] virtual group::LocalWork make_local_copy(const channel::Operation& to,
                                                          const channel::Operation& from) const = 0;
   [[nodiscard]] virtual bool can_reduce_on_gpu(std::uintptr_t gpu_address) const = 0;

@@ -5,8 +5,7 @@
 // The sender's states, for each offer:
 //
 //   State    Event                              Action                                Next state
-//   free     `offer` is called                  post `offer`, now or once the send's  offered
-//                                               `earlier_work` has finished
+//   free     `offer` is called                  post `offer`                          offered
 //   offered  `accept` with a buffer arrives     copy into that buffer (push)          moving
 //   offered  `accept` without one arrives       copy chunks into the ring             moving
 //   offered  `received` arrives (it was pulled) finish the send                       free
@@ -21,6 +20,7 @@
 //   none       `offer` arrives                    add it to `offers()`                         pending
 //   pending    `accept` is called, and
 //                the link is still being proven   nothing                                      pending
+//                it is held, and would be pulled  nothing                                      pending
 //                it is withdrawn, or too long     post `decline`                               none
 //                no route is sound                post `no_route`, fail the receive            none
 //                the method is pull               copy out of the sender's buffer              receiving
@@ -28,6 +28,9 @@
 //   receiving  `pushed` arrives                   finish the receive                           none
 //   receiving  `chunk` arrives                    copy it out of the ring                      receiving
 //   receiving  the pull or last chunk finishes    post `received`, finish the receive          none
+//
+// An offer is held until its send's `earlier_work` has finished. The two ends agree on a method meanwhile, and the
+// sender keeps an `accept` for later.
 //
 // If neither buffer can be shared, the receiver may accept into its GpuRing, whose chunks go through the same states as
 // those of the ring in host memory. Whatever fails to be mapped goes through that one instead. Until an offer is
@@ -46,7 +49,7 @@
 namespace gpupeer::channel {
 
 /// An operation on `bytes` at `address`. Without an engine, it is taken for host memory and CUDA is left alone. Throws
-/// a `bad_input` error if it runs past the end of its allocation.
+/// as `check_end` does.
 [[nodiscard]] OperationRef make_operation(CUdeviceptr address, std::size_t bytes, transfer::Engine* engine);
 
 /// What the peer has ready to send.
@@ -56,13 +59,13 @@ struct Offer {
   BufferHandle memory;
   std::optional<transfer::Route> forced_route;  ///< Set if the sender demands that it be staged.
   std::uint64_t tag = 0;                        ///< What the sender gave to `offer`.
-  bool locked = false;                          ///< See `lock_offer`.
+  OfferState state = OfferState::open;          ///< As `lock_offer` has left it.
 };
 
 enum class AcceptResult {
   taken,      ///< The operation is under way, or has failed because it is too small or has no sound route.
   withdrawn,  ///< The offer is gone, and the operation untouched.
-  later,      ///< Ask again: the link is being proven.
+  later,      ///< Ask again: the link is being proven, or the data is not ready.
 };
 
 /// It keeps no order among messages, and is not thread-safe. It waits only to close, and for one-time set-up. After any
@@ -72,7 +75,7 @@ class Endpoint {
   Endpoint(const Connection& connection, const EngineSource& engine, const ChannelOptions& options);
 
   /// False if too many offers are open. The receiver can tell offers apart by a `tag` that is not 0. An offer that
-  /// waits for its `earlier_work` is posted by a later `poll`, and until then must not be withdrawn.
+  /// is held can be neither withdrawn nor replaced.
   [[nodiscard]] bool offer(const OperationRef& send, std::uint64_t tag = 0);
   /// False unless it is a send that the peer has yet to accept. Otherwise the operation is the caller's again.
   [[nodiscard]] bool withdraw(Operation& send);
@@ -82,7 +85,7 @@ class Endpoint {
   /// If the send is still open, finishes it, and puts `copy`, which holds its data in host memory, behind the offer.
   void replace(Operation& send, const OperationRef& copy);
   /// Keeps the sender from replacing the offer, or brings it up to date if it has. Must come before `accept` wherever
-  /// senders use `replace`, and the offer must not have been withdrawn.
+  /// senders use `replace` or `earlier_work`, and the offer must not have been withdrawn.
   void lock_offer(Offer& offer) const;
 
   /// Offers that have arrived, oldest first. The caller removes those that it has had answered.
@@ -97,9 +100,9 @@ class Endpoint {
 
   /// Whether progress can come from the GPU, which sends no notification.
   [[nodiscard]] bool copying() const { return outward_.busy() || inward_.busy(); }
-  [[nodiscard]] bool has_delayed_offers() const { return !delayed_offers_.empty(); }
-  /// Posts the offers whose earlier work has finished. Returns whether there were any.
-  bool post_delayed_offers();
+  [[nodiscard]] bool has_held_offers() const { return !held_.empty() || !early_accepts_.empty(); }
+  /// Opens the offers whose earlier work has finished, but starts no copy. Returns whether there were any.
+  bool release_held_offers();
 
   /// Whether any operation is under way.
   [[nodiscard]] bool busy() const { return free_offer_ids_.size() < offer_ids || receives_ != 0; }
@@ -118,10 +121,13 @@ class Endpoint {
   [[nodiscard]] bool has_hung_copies() const { return connection_.mine().closed.load() != 0 && copying(); }
 
  private:
+  [[nodiscard]] static std::exception_ptr too_long(std::size_t bytes, std::size_t room);
   void post(const ControlMessage& message);
   BufferHandle share(const Operation& operation);
   void handle(const ControlMessage& message);
   void handle_answer(const ControlMessage& message);
+  [[nodiscard]] bool is_early(const ControlMessage& accept) const;
+  void handle_early_accepts();
   void handle_data(const ControlMessage& message);
   bool start_ipc_copy(CopyQueue& queue, const OperationRef& operation, const BufferHandle& remote);
   MappingCache::Ref map(Operation& operation, const BufferHandle& remote, std::size_t bytes);
@@ -132,6 +138,7 @@ class Endpoint {
   void drain_own_copies() noexcept;
   void report_hang() const noexcept;
   [[nodiscard]] bool wait_for_peers_copies() const noexcept;
+  bool collect_outward_copies();
   void on_outward_copy_finished(QueuedCopy& entry);
   void on_inward_copy_finished(QueuedCopy& entry);
   void finish_receive(std::uint32_t offer_id, std::exception_ptr error = nullptr);
@@ -160,7 +167,8 @@ class Endpoint {
   std::array<OperationRef, offer_ids> receiving_;
   std::size_t receives_ = 0;  ///< How many of those are set.
   std::deque<Offer> offers_;
-  std::vector<ControlMessage> delayed_offers_;
+  std::vector<OperationRef> held_;
+  std::vector<ControlMessage> early_accepts_;  ///< Those that came while their offers were held.
   std::deque<OperationRef> awaiting_ring_;
   struct AwaitingGpuRing {
     OperationRef send;

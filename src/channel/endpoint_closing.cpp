@@ -99,7 +99,8 @@ void Endpoint::close(const std::exception_ptr& error) noexcept {
   for (std::uint32_t offer_id = 0; offer_id < offer_ids; ++offer_id) {
     if (const OperationRef& receive = receiving_.at(offer_id)) finish_receive(offer_id, outcome(*receive, true));
   }
-  delayed_offers_.clear();
+  held_.clear();
+  early_accepts_.clear();
   awaiting_ring_.clear();
   awaiting_gpu_ring_.clear();
   offers_.clear();

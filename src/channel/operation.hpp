@@ -21,7 +21,7 @@ struct Operation {
   CUcontext context = nullptr;      ///< Where its copies run. Null for host memory, which the CPU copies.
   std::shared_ptr<void> storage;    ///< Owns the buffer, if the caller does not.
   driver::Event after;              ///< Work on the caller's stream that must finish first.
-  driver::StreamMark earlier_work;  ///< A send is given its offer's id at once, but is offered only after this.
+  driver::StreamMark earlier_work;  ///< A send is offered at once, but nobody reads its buffer before this.
 
   std::optional<std::uint32_t> offer_id;  ///< Set once the other process is involved.
   std::size_t bytes = 0;                  ///< The size of the message.
@@ -42,6 +42,18 @@ struct Operation {
 };
 
 using OperationRef = std::shared_ptr<Operation>;
+
+/// An operation on memory whose region and context are known. Throws as `check_end` does.
+[[nodiscard]] inline OperationRef make_operation(CUdeviceptr address, std::size_t bytes, const transfer::Region& region,
+                                                 CUcontext context) {
+  if (bytes != 0) transfer::check_end("buffer", address, bytes, region);
+  auto operation = std::make_shared<Operation>();
+  operation->address = address;
+  operation->capacity = bytes;
+  operation->region = region;
+  operation->context = context;
+  return operation;
+}
 
 /// An error to finish an operation with.
 [[nodiscard]] inline std::exception_ptr make_error(base::ErrorKind kind, std::string_view message) {

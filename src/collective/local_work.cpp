@@ -13,23 +13,22 @@
 namespace gpupeer::collective {
 namespace {
 
-/// Work that `queue` puts on a stream, with the stream's context current. It returns a ReportingCopy, which may be
-/// empty.
+/// Work that `queue` puts on a stream, with the stream's context current. It returns an EndReport, which may be empty.
 template <class Queue>
 group::LocalWork on_stream(driver::BoundStream stream, Queue queue) {
-  return
-      [=, is_queued = false, reporting = transfer::ReportingCopy(), end = std::shared_ptr<driver::Event>()]() mutable {
-        if (reporting.has_reported()) return true;
-        const driver::RelaxedCapture relaxed;
-        const driver::ContextScope scope(stream.context);
-        if (std::exchange(is_queued, true))
-          return end ? driver::has_happened(end->get()) : driver::is_idle(stream.stream);
-        reporting = queue();
-        if (reporting.will_report()) return false;
-        end = std::make_shared<driver::Event>(driver::make_event());
-        stream.record(end->get());
-        return false;
-      };
+  return [=, is_queued = false, report = transfer::EndReport(), end = std::shared_ptr<driver::Event>()]() mutable {
+    return report.has_finished([&] {
+      const driver::RelaxedCapture relaxed;
+      const driver::ContextScope scope(stream.context);
+      if (std::exchange(is_queued, true))
+        return end ? driver::has_happened(end->get()) : driver::is_idle(stream.stream);
+      report = queue();
+      if (report.is_expected()) return false;
+      end = std::make_shared<driver::Event>(driver::make_event());
+      stream.record(end->get());
+      return false;
+    });
+  };
 }
 
 /// Null if the kernels cannot be loaded. They are never unloaded, since the program may reset its GPU before it ends.
@@ -110,11 +109,11 @@ group::LocalWork make_local_copy(const channel::EngineSource& engine, const chan
     return end.region.kind != transfer::MemoryKind::managed;
   };
   const bool is_within_gpu = to.context == from.context && is_gpu_memory(to) && is_gpu_memory(from);
-  const driver::BoundStream stream = engine().own_stream(to.context != nullptr ? to.address : from.address);
+  const driver::BoundStream stream = engine().own_stream_in(to.context != nullptr ? to.context : from.context);
   return on_stream(stream, [=, &engine = engine()] {
     if (is_within_gpu) return engine.copy_within_gpu(copy, stream);
     engine.copy(copy.dst, copy.src, copy.bytes, stream.stream);
-    return transfer::ReportingCopy();
+    return transfer::EndReport();
   });
 }
 
@@ -145,7 +144,7 @@ group::LocalWork make_local_reduction(const channel::EngineSource& engine, Local
   const Launcher* const launcher = launcher_in(stream.context);
   return on_stream(stream, [=] {
     launcher->launch_local_reduction(arguments, blocks, threads, stream.stream);
-    return transfer::ReportingCopy();
+    return transfer::EndReport();
   });
 }
 

@@ -19,7 +19,7 @@ class PeerState {
   [[nodiscard]] channel::Endpoint& endpoint() { return endpoint_; }
   [[nodiscard]] const std::exception_ptr& failure() const { return failure_; }
 
-  /// Receives the offer with that id, which the peer has made, but may have yet to post.
+  /// Receives the offer with that id, which the peer has made.
   void claim(std::uint32_t offer_id, const channel::OperationRef& receive) { claims_.emplace_back(offer_id, receive); }
   /// Receives the peer's next offer with that tag, whenever it comes.
   void expect(std::uint64_t tag, const channel::OperationRef& receive) { expected_.emplace_back(tag, receive); }
@@ -28,7 +28,7 @@ class PeerState {
   bool progress(bool check_liveness) noexcept;
   /// Whether progress may become possible without a notification from the peer.
   [[nodiscard]] bool needs_polling() const {
-    return endpoint_.copying() || endpoint_.has_delayed_offers() || !claims_.empty();
+    return endpoint_.copying() || endpoint_.has_held_offers() || !claims_.empty();
   }
   [[nodiscard]] bool busy() const { return !failure_ && (endpoint_.busy() || !expected_.empty() || !claims_.empty()); }
 

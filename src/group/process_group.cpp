@@ -52,12 +52,12 @@ class SharedMemoryGroup final : public ProcessGroup {
     return true;
   }
 
-  void post_delayed_offers(int peer) override {
+  void release_held_offers(int peer) override {
     const std::lock_guard lock(mutex_);
     try {
-      if (peer != memory_.me()) peers_.at(peer)->endpoint().post_delayed_offers();
-    } catch (
-        const driver::CudaError&) {  // NOLINT(bugprone-empty-catch): `progress` asks again, and fails the messages.
+      if (peer != memory_.me()) peers_.at(peer)->endpoint().release_held_offers();
+    } catch (const driver::CudaError&) {  // NOLINT(bugprone-empty-catch)
+      // `progress` asks again, and fails the messages.
     }
   }
 

@@ -51,9 +51,9 @@ class ProcessGroup {
 
   /// Offers a send to a member, and sets its `offer_id`. Returns false if too many offers are open.
   [[nodiscard]] virtual bool offer(int peer, const OperationRef& send) = 0;
-  /// An offer to another member waits for its `earlier_work`. This hands over those that need wait no longer, as
+  /// An offer to another member is held until its `earlier_work` has finished. This releases those for which it has, as
   /// `progress` does, but starts no copy.
-  virtual void post_delayed_offers(int peer) = 0;
+  virtual void release_held_offers(int peer) = 0;
   [[nodiscard]] virtual bool is_unclaimed(int peer, const channel::Operation& send) = 0;
   /// If the send is still unclaimed, finishes it and offers `copy`, its data in host memory, under the same id.
   virtual void replace(int peer, channel::Operation& send, const OperationRef& copy) = 0;

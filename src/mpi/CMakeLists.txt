@@ -1,5 +1,7 @@
 # The layer is compiled for each ABI that is installed. It moves data through libgpupeer.so, which it loads at run time.
 file(GLOB_RECURSE layer_sources CONFIGURE_DEPENDS *.cpp)
+# Every call asks what memory its buffers are in, which must not need that library.
+list(APPEND layer_sources ${PROJECT_SOURCE_DIR}/src/transfer/region.cpp)
 foreach(source ${layer_sources})
   get_filename_component(folder ${source} DIRECTORY)
   get_filename_component(folder ${folder} NAME)

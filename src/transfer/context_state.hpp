@@ -14,7 +14,7 @@
 #include "driver/default_stream.hpp"
 #include "driver/kernels.hpp"
 #include "driver/streams.hpp"
-#include "transfer/batch/reporting_copy.hpp"
+#include "transfer/batch/end_report.hpp"
 
 namespace gpupeer::transfer {
 
@@ -53,7 +53,7 @@ class ContextState {
   /// The kernel that carries out a table of copies, or null if this driver cannot load it.
   [[nodiscard]] CUfunction copy_kernel();
 
-  /// The kernel of a ReportingCopy, or null in the same case.
+  /// The kernel of an EndReport, or null in the same case.
   [[nodiscard]] CUfunction reporting_kernel();
   /// The words in which that kernel reports, and the stamp for its next launch.
   [[nodiscard]] ReportWords& report_words() const { return *static_cast<ReportWords*>(sentinel_.get()); }

@@ -84,8 +84,12 @@ void Engine::copy_reachable(std::span<const Copy> copies, CUstream stream) {
   execute_reachable(call, copies);
 }
 
-ReportingCopy Engine::copy_within_gpu(const Copy& copy, const driver::BoundStream& stream) {
-  return {state_->resources.state_of(stream.context), copy, stream.stream};
+EndReport Engine::copy_within_gpu(const Copy& copy, const driver::BoundStream& stream) {
+  return EndReport::for_new_copy(state_->resources.state_of(stream.context), copy, stream.stream);
+}
+
+EndReport Engine::report_end_of(const driver::BoundStream& stream) {
+  return EndReport::for_stream(state_->resources.state_of(stream.context), stream.stream);
 }
 
 void Engine::launch_empty_kernel(CUstream stream) {
@@ -96,8 +100,11 @@ void Engine::launch_empty_kernel(CUstream stream) {
 }
 
 driver::BoundStream Engine::own_stream(CUdeviceptr gpu_address) {
-  const ContextStateRef state = state_->resources.state_of(context_for(find_region(gpu_address)));
-  return {state->context(), state->own_stream()};
+  return own_stream_in(context_for(find_region(gpu_address)));
+}
+
+driver::BoundStream Engine::own_stream_in(CUcontext context) {
+  return {context, state_->resources.state_of(context)->own_stream()};
 }
 
 void Engine::copy_and_wait(std::span<const Copy> copies, CUdeviceptr gpu_address) {
@@ -106,8 +113,8 @@ void Engine::copy_and_wait(std::span<const Copy> copies, CUdeviceptr gpu_address
   stream.synchronize();
 }
 
-bool Engine::has_lost_a_context(CUdeviceptr gpu_address) {
-  static_cast<void>(own_stream(gpu_address));
+bool Engine::has_lost_a_context(CUcontext context) {
+  static_cast<void>(state_->resources.state_of(context));
   return state_->resources.has_lost_a_context();
 }
 

@@ -12,7 +12,7 @@
 
 #include "driver/default_stream.hpp"
 #include "driver/streams.hpp"
-#include "transfer/batch/reporting_copy.hpp"
+#include "transfer/batch/end_report.hpp"
 #include "transfer/copy.hpp"
 #include "transfer/region.hpp"
 #include "transfer/routing/route.hpp"
@@ -63,7 +63,9 @@ class Engine {
 
   /// A copy that is neither checked nor routed: both ends must be in the memory of the stream's GPU. The stream's
   /// context must be current.
-  [[nodiscard]] ReportingCopy copy_within_gpu(const Copy& copy, const driver::BoundStream& stream);
+  [[nodiscard]] EndReport copy_within_gpu(const Copy& copy, const driver::BoundStream& stream);
+  /// Has the GPU report the end of the work that is now on a stream, whose context must be current.
+  [[nodiscard]] EndReport report_end_of(const driver::BoundStream& stream);
 
   /// Launches a kernel that does nothing, and so ends as soon as the GPU has room for a block of the engine's
   /// kernels.
@@ -71,12 +73,13 @@ class Engine {
 
   /// A stream of the engine's own, which waits for none of the application's, on the GPU that holds `gpu_address`.
   [[nodiscard]] driver::BoundStream own_stream(CUdeviceptr gpu_address);
+  [[nodiscard]] driver::BoundStream own_stream_in(CUcontext context);
   /// Makes a batch of copies on that stream, and waits for them.
   void copy_and_wait(std::span<const Copy> copies, CUdeviceptr gpu_address);
 
-  /// Whether the program has destroyed or reset a context that the engine had used. It is sure to notice only the one
-  /// in which `gpu_address` lies. From this call on, that context counts as used.
-  [[nodiscard]] bool has_lost_a_context(CUdeviceptr gpu_address);
+  /// Whether the program has destroyed or reset a context that the engine had used. It is sure to notice only this
+  /// one, which counts as used from now on.
+  [[nodiscard]] bool has_lost_a_context(CUcontext context);
 
   /// A pinned buffer near the GPU that holds `gpu_address`, for a whole message. Null if no more can be pinned.
   [[nodiscard]] std::shared_ptr<std::byte> borrow_pinned(std::size_t bytes, CUdeviceptr gpu_address);

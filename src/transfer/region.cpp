@@ -11,18 +11,20 @@ CUresult ask_allocation(CUdeviceptr address, std::uint64_t& allocation) noexcept
   return driver::cuda().pointer_get_attributes.attempt(1, &name, &value, address);
 }
 
-}  // namespace
-
-Region find_region(CUdeviceptr address) {
+/// `ask` calls cuPointerGetAttributes with all but the address, and returns whether it succeeded.
+template <class Ask>
+Region ask_region(CUdeviceptr address, Ask ask) {
   Region region;
   unsigned type = 0;
   unsigned managed = 0;
+  unsigned synchronous = 0;
   std::size_t bytes = 0;
   CUdeviceptr device_address = 0;
-  std::array names{
-      CU_POINTER_ATTRIBUTE_MEMORY_TYPE,    CU_POINTER_ATTRIBUTE_IS_MANAGED,     CU_POINTER_ATTRIBUTE_CONTEXT,
-      CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE, CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
-      CU_POINTER_ATTRIBUTE_RANGE_SIZE,     CU_POINTER_ATTRIBUTE_DEVICE_POINTER, CU_POINTER_ATTRIBUTE_BUFFER_ID};
+  std::array names{CU_POINTER_ATTRIBUTE_MEMORY_TYPE,    CU_POINTER_ATTRIBUTE_IS_MANAGED,
+                   CU_POINTER_ATTRIBUTE_CONTEXT,        CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
+                   CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE, CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
+                   CU_POINTER_ATTRIBUTE_RANGE_SIZE,     CU_POINTER_ATTRIBUTE_DEVICE_POINTER,
+                   CU_POINTER_ATTRIBUTE_BUFFER_ID,      CU_POINTER_ATTRIBUTE_SYNC_MEMOPS};
   std::array<void*, names.size()> values{&type,
                                          &managed,
                                          static_cast<void*>(&region.context),
@@ -31,12 +33,13 @@ Region find_region(CUdeviceptr address) {
                                          &region.begin,
                                          &bytes,
                                          &device_address,
-                                         &region.allocation};
-  driver::cuda().pointer_get_attributes(names.size(), names.data(), values.data(), address);
-  if (type == 0) return {};
+                                         &region.allocation,
+                                         &synchronous};
+  if (!ask(names.size(), names.data(), values.data()) || type == 0) return {};
 
   region.end = region.begin + bytes;
   region.addressable = device_address == address;
+  region.has_synchronous_copies = synchronous != 0;
   if (managed != 0) {
     region.kind = MemoryKind::managed;
   } else if (type == CU_MEMORYTYPE_HOST) {
@@ -47,6 +50,21 @@ Region find_region(CUdeviceptr address) {
     region.kind = region.context != nullptr ? MemoryKind::device : MemoryKind::vmm;
   }
   return region;
+}
+
+}  // namespace
+
+Region find_region(CUdeviceptr address) {
+  return ask_region(address, [&](auto... arguments) {
+    driver::cuda().pointer_get_attributes(arguments..., address);
+    return true;
+  });
+}
+
+Region peek_at_region(CUdeviceptr address) {
+  return ask_region(address, [&](auto... arguments) {
+    return driver::cuda_library().pointer_get_attributes.attempt(arguments..., address) == CUDA_SUCCESS;
+  });
 }
 
 void check_end(const char* name, CUdeviceptr address, std::size_t bytes, const Region& region) {

@@ -18,14 +18,17 @@ struct Region {
   CUmemoryPool pool = nullptr;
   CUdeviceptr begin = 0;  ///< Empty for pageable memory, whose extent nobody knows.
   CUdeviceptr end = 0;
-  std::uint64_t allocation = 0;  ///< See `allocation_id`.
-  bool addressable = false;      ///< Kernels of the current context reach it at this very address.
+  std::uint64_t allocation = 0;         ///< See `allocation_id`.
+  bool addressable = false;             ///< Kernels of the current context reach it at this very address.
+  bool has_synchronous_copies = false;  ///< CU_POINTER_ATTRIBUTE_SYNC_MEMOPS is set.
 
   [[nodiscard]] bool on_gpu() const { return kind != MemoryKind::pageable && kind != MemoryKind::pinned; }
   [[nodiscard]] bool holds(CUdeviceptr address) const { return address - begin < end - begin; }
 };
 
 [[nodiscard]] Region find_region(CUdeviceptr address);
+/// The same without starting CUDA. Before it has started, or if the driver fails, all memory counts as pageable.
+[[nodiscard]] Region peek_at_region(CUdeviceptr address);
 
 /// Throws a `bad_input` error, which calls the buffer `name`, if it is null or runs past the end of its region.
 void check_end(const char* name, CUdeviceptr address, std::size_t bytes, const Region& region);

@@ -201,6 +201,18 @@ TEST(ChannelMemory, AllocateSendAndFreeAGibibyteTwoHundredTimes) {
             0);
 }
 
+TEST(ChannelRing, StartsAgainOnceEmptyAndNeverHandsOutRoomInUse) {
+  RingSpace space;
+  const std::uint64_t first = space.reserve(mib, 0).value();
+  const std::uint64_t second = space.reserve(mib, 0).value();
+  const std::uint64_t third = space.reserve(mib, first).value();
+  EXPECT_EQ(offset_in_ring(second, mib), mib);
+  EXPECT_EQ(offset_in_ring(third, mib), 2 * mib);
+  for (std::size_t offset = 0; offset < ring_bytes; offset += mib)
+    EXPECT_EQ(offset_in_ring(space.reserve(mib, third).value(), mib), offset);
+  EXPECT_FALSE(space.reserve(1, third));
+}
+
 TEST(ChannelMailbox, KeepsOrderLapAfterLapAndRefusesToOverflow) {
   const auto queue = std::make_unique<ControlQueue>();
   constexpr std::uint64_t room = 8 * max_offers;

@@ -44,7 +44,11 @@ class SlowCopy : public testing::Test {
     simulator()->reset();
     EXPECT_EQ(in_two_processes({.two_gpus = true, .adjust = adjust}, body), 0);
   }
-  static void hold(const char* query) { simulator()->inject_error(query, 0, CUDA_ERROR_NOT_READY); }
+  /// Makes copies look unfinished to that query, and keeps the GPU from reporting their end by itself.
+  static void hold(const char* query) {
+    simulator()->inject_error(query, 0, CUDA_ERROR_NOT_READY);
+    simulator()->inject_error("cuStreamWriteValue32", 0, CUDA_ERROR_NOT_SUPPORTED);
+  }
   static void wait_for_calls(const char* call, std::uint64_t count) {
     EXPECT_TRUE(base::Deadline(60s).wait_for([&] { return simulator()->calls(call) >= count; }));
   }

@@ -28,7 +28,7 @@ def test_the_rules_hold_with_and_without_peer_access(abi, machine, route):
 
 
 def test_ranks_that_share_a_gpu_beside_a_free_one_are_told_once(abi):
-    preloaded = ["env", f"LD_PRELOAD={layer(abi)}", *checks(abi, "Routes.*:Random.*")]
+    preloaded = ["env", f"LD_PRELOAD={layer(abi)}", *checks(abi, "Routes.*:Ordering*:Random.*")]
     result = mpirun(abi, 3, preloaded, env={**LOG, "RANDOM_PROGRAMS": 4})
     assert_passed(result, 3)
     assert routes_between_gpus(result) - {"staged"} == {"local"}  # Managed memory is always staged.

@@ -111,20 +111,26 @@ void CopyQueue::start(Batch& batch) {
                          std::ranges::any_of(batch.entries, is_within_gpu);
 
   if (!plain && batch.entries.size() == 1 && batches_.size() == 1 && is_local(batch.entries.front())) {
-    batch.reporting = engine_().copy_within_gpu(batch.entries.front().copy, {batch.context, batch.stream});
-  } else if (plain || copies_.size() == 1) {
+    batch.report = engine_().copy_within_gpu(batch.entries.front().copy, {batch.context, batch.stream});
+    return;
+  }
+  if (plain || copies_.size() == 1) {
     for (const auto& copy : copies_) driver::cuda().memcpy_async(copy.dst, copy.src, copy.bytes, batch.stream);
   } else {
     engine_().copy_reachable(copies_, batch.stream);
   }
+  // A report ends a short message sooner, but would only delay the copies of a long pipeline.
+  if (batch.entries.back().last && batches_.size() <= 2)
+    batch.report = engine_().report_end_of({batch.context, batch.stream});
 }
 
 bool CopyQueue::has_finished(Batch& batch) {
   if (batch.stream == nullptr) return true;
-  if (!batch.reporting.has_reported()) {
+  const auto ask_driver = [&] {
     const driver::ContextScope scope(batch.context);
-    if (!(batch.event ? driver::has_happened(batch.event.get()) : driver::is_idle(batch.stream))) return false;
-  }
+    return batch.event ? driver::has_happened(batch.event.get()) : driver::is_idle(batch.stream);
+  };
+  if (!batch.report.has_finished(ask_driver)) return false;
   for (driver::Event* const event : {&batch.begun, &batch.event}) {
     if (*event) contexts_.at(batch.context).spare_events.push_back(std::move(*event));
   }

@@ -93,7 +93,7 @@ class CopyQueue {
     driver::Event event;
     /// Happens when the stream reaches the copies. There is none if the `event` of the batch before does that.
     driver::Event begun;
-    transfer::ReportingCopy reporting;  ///< For a lone copy within a GPU.
+    transfer::EndReport report;  ///< Expected only while few batches are under way.
     bool may_use_kernel = false;
     bool probed = false;  ///< The context's `KernelProbe` has been launched for it.
     StallTimer timer;

@@ -19,9 +19,11 @@ std::size_t Ring::next_chunk_size(const Operation& send, bool more_follow) const
 }
 
 std::optional<std::uint64_t> RingSpace::reserve(std::size_t bytes, std::uint64_t drained) {
+  // An empty ring starts again from its beginning, which the caches and the GPU's address translation still hold.
+  if (drained == reserved_) restarted_at_ = reserved_ = base::round_up(reserved_, ring_bytes);
   std::uint64_t begin = base::round_up(reserved_, 256);
   if (begin % ring_bytes + bytes > ring_bytes) begin = base::round_up(begin, ring_bytes);
-  if (begin + bytes > drained + ring_bytes) return std::nullopt;
+  if (begin + bytes > std::max(drained, restarted_at_) + ring_bytes) return std::nullopt;
   return reserved_ = begin + bytes;
 }
 

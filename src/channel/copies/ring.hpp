@@ -23,6 +23,7 @@ class RingSpace {
 
  private:
   std::uint64_t reserved_ = 0;
+  std::uint64_t restarted_at_ = 0;  ///< Nothing before this position is in use.
 };
 
 /// Where the `bytes` that end at `position` begin, counted from the start of a ring.

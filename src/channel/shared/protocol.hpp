@@ -21,7 +21,7 @@ namespace gpupeer::channel {
 using base::Clock;
 
 /// The first bytes that each side sends on the socket.
-inline constexpr std::string_view greeting = "gpupeer channel, version 4";
+inline constexpr std::string_view greeting = "gpupeer channel, version 5";
 
 /// The most offers without a tag that one side has open at once.
 inline constexpr std::size_t max_offers = 1024;
@@ -98,8 +98,8 @@ class Notifier {
 };
 
 /// Decides the race between a receiver that accepts an offer and a sender that takes it back, or moves its data to host
-/// memory.
-enum class OfferState : std::uint32_t { withdrawn, open, accepted, replaced };
+/// memory. An offer is `held` while the GPU may still be writing its buffer, and then becomes `open`.
+enum class OfferState : std::uint32_t { withdrawn, open, accepted, replaced, held };
 
 struct RouteText {
   std::uint32_t kind;

@@ -25,7 +25,7 @@ void stage_packing(HostSubstitutes& staging, Buffer typed, Count count, MPI_Data
     return;
   }
   void* const at = packed.at(position.get());
-  wait_for_earlier_work(context_at(elements.gpu_address()));
+  wait_for_earlier_work(context_of(elements));
   use == Use::written ? elements.gather(at) : elements.scatter(at, bytes);
   position.set(position.get() + bytes);
   staging.mark_done();

@@ -60,7 +60,7 @@ group::LocalWork start_copy(const OperationRef& run, std::size_t offset, std::si
                             bool uploads) {
   if (!run || offset >= run->capacity) return {};
   const OperationRef piece = part_of(*run, offset, std::min(most, run->capacity - offset));
-  const OperationRef slot = library().make_operation(driver::to_address(host), piece->capacity, false);
+  const OperationRef slot = make_host_run(host, piece->capacity);
   group::LocalWork work = uploads ? library().make_local_copy(*piece, *slot) : library().make_local_copy(*slot, *piece);
   return work() ? group::LocalWork() : work;
 }

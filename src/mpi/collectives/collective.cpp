@@ -96,12 +96,12 @@ std::optional<Elements> BufferPart::elements() const {
 std::uintptr_t Collective::prepare(const Elements& elements) {
   const std::uintptr_t address = elements.gpu_address();
   if (address == 0) return 0;
-  CUcontext context = context_at(address);
+  CUcontext context = context_of(elements);
   auto known = std::ranges::find(contexts_, context, &std::pair<CUcontext, bool>::first);
   if (known == contexts_.end()) {
     if (const LayerLock lock; host_ranks() != nullptr) host_ranks()->note_gpu(address);
     wait_for_earlier_work(context);
-    known = contexts_.emplace(contexts_.end(), context, !library().has_lost_a_context(address));
+    known = contexts_.emplace(contexts_.end(), context, !library().has_lost_a_context(context));
   }
   return known->second ? address : 0;
 }
@@ -112,10 +112,9 @@ OperationRef Collective::scratch_in(std::uintptr_t place, std::size_t bytes) {
 }
 
 OperationRef Collective::run_in(std::uintptr_t place, const Elements& elements, bool separate) {
-  const auto address = elements.contiguous_address();
-  const bool is_there = place == elements.gpu_address() || context_at(place) == context_at(elements.gpu_address());
-  if (address && is_there && !separate) return library().make_operation(*address, elements.bytes(), place != 0);
-  return scratch_in(place, elements.bytes());
+  const bool is_there = place == elements.gpu_address() || context_at(place) == context_of(elements);
+  const OperationRef own = is_there && !separate ? own_run_of(elements, elements.bytes()) : nullptr;
+  return own ? own : scratch_in(place, elements.bytes());
 }
 
 OperationRef Collective::source_in(std::uintptr_t place, const Elements& elements, bool separate) {

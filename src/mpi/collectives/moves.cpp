@@ -5,6 +5,7 @@
 #include "mpi/collectives/collectives.hpp"
 #include "mpi/errors.hpp"
 #include "mpi/loading/library.hpp"
+#include "mpi/memory/earlier_work.hpp"
 
 namespace gpupeer::mpi::collectives {
 namespace {
@@ -132,7 +133,7 @@ Result exchange_across_hosts(Call call, Team& team, const Exchange& exchange, st
   if (team.size > most_ranks || block_bytes.value_or(least) < least) return std::nullopt;
   const auto ballot = [&] {
     const auto longest = longest_on_gpu(exchange, team.size, 1);
-    if (longest && library().has_lost_a_context(longest->gpu_address())) return Ballot::impossible;
+    if (longest && library().has_lost_a_context(context_of(*longest))) return Ballot::impossible;
     return longest && longest->bytes() >= least ? Ballot::wanted : Ballot::indifferent;
   };
   return vote_and_carry(call, team, block_bytes ? CallClass::even : CallClass::uneven, ballot, [&] {

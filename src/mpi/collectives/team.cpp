@@ -3,6 +3,7 @@
 #include "collective/kernels/arguments.hpp"
 #include "mpi/errors.hpp"
 #include "mpi/loading/library.hpp"
+#include "mpi/memory/earlier_work.hpp"
 #include "mpi/messages/layer_lock.hpp"
 #include "mpi/messages/startup.hpp"
 
@@ -43,7 +44,7 @@ Team* Team::of(MPI_Comm comm) {
 bool Team::fits_layer() const { return ranks.size() <= collective::max_ranks; }
 
 bool is_faster_on_gpu(std::size_t bytes, std::uintptr_t gpu_address) {
-  if (gpu_address == 0 || library().has_lost_a_context(gpu_address)) return false;
+  if (gpu_address == 0 || library().has_lost_a_context(context_at(gpu_address))) return false;
   const HostRanks& host = *host_ranks();
   const LayerLock lock;
   host.note_gpu(gpu_address);

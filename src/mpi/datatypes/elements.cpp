@@ -9,15 +9,15 @@
 namespace gpupeer::mpi {
 namespace {
 
-/// A byte of the buffer that is on a GPU, or 0. A byte of managed memory is returned only if there is no other, so that
-/// the result tells whether the host would fault on the buffer.
-std::uintptr_t find_gpu_byte(std::uintptr_t base, std::int64_t count, const Layout& layout) {
-  if (count <= 0) return 0;
-  std::uintptr_t found = 0;
+/// Its address is 0 if no byte of the buffer is on a GPU. A byte of managed memory is returned only if there is no
+/// other, so that the result tells whether the host would fault on the buffer.
+GpuByte find_gpu_byte(std::uintptr_t base, std::int64_t count, const Layout& layout) {
+  GpuByte found;
+  if (count <= 0 || !is_cuda_loaded()) return found;
   const auto settles = [&](std::uintptr_t address) {
-    const Residence residence = residence_of(address);
-    if (residence != Residence::host) found = address;
-    return residence == Residence::gpu;
+    const transfer::Region region = region_at(address);
+    if (region.on_gpu()) found = {address, region};
+    return is_gpu_only(region);
   };
   for (const std::int64_t offset : layout.probe_offsets) {
     if (settles(base + offset)) return found;
@@ -39,14 +39,14 @@ std::size_t bytes_in(MPI_Count count, MPI_Datatype type) {
 
 bool touches_gpu(const void* buffer, MPI_Count count, MPI_Datatype type) {
   if (count <= 0 || is_no_datatype(type) || !is_cuda_loaded()) return false;
-  return find_gpu_byte(driver::to_address(buffer), count, *Layout::of(type)) != 0;
+  return find_gpu_byte(driver::to_address(buffer), count, *Layout::of(type)).address != 0;
 }
 
 Elements::Elements(const void* buffer, MPI_Count count, MPI_Datatype type)
     : base_(driver::to_address(buffer)),
       count_(std::max<MPI_Count>(count, 0)),
       layout_(Layout::of(type)),
-      gpu_address_(is_cuda_loaded() ? find_gpu_byte(base_, count_, *layout_) : 0) {}
+      gpu_byte_(find_gpu_byte(base_, count_, *layout_)) {}
 
 std::optional<std::uintptr_t> Elements::contiguous_address() const {
   if (!layout_->is_one_run(count_)) return std::nullopt;
@@ -61,7 +61,7 @@ std::pair<std::int64_t, std::int64_t> Elements::span() const {
 
 void Elements::gather(void* packed) const {
   std::uintptr_t next = driver::to_address(packed);
-  RunCopier copier(gpu_address_, next);
+  RunCopier copier(gpu_address(), next);
   layout_->walk(base_, count_, [&](std::uintptr_t address, std::size_t length) {
     copier.add(std::exchange(next, next + length), address, length);
     return true;
@@ -72,7 +72,7 @@ void Elements::gather(void* packed) const {
 void Elements::scatter(const void* packed, std::size_t bytes) const {
   if (bytes == 0) return;
   std::uintptr_t next = driver::to_address(packed);
-  RunCopier copier(gpu_address_, next);
+  RunCopier copier(gpu_address(), next);
   layout_->walk(base_, count_, [&](std::uintptr_t address, std::size_t length) {
     length = std::min(length, bytes);
     copier.add(address, std::exchange(next, next + length), length);
@@ -88,7 +88,7 @@ void Elements::copy_from(const void* mirror) const { copy_mirror(mirror, false);
 
 void Elements::copy_mirror(const void* mirror, bool out) const {
   const std::uintptr_t shift = driver::to_address(mirror) - base_;
-  RunCopier copier(gpu_address_, base_ + layout_->low + shift);
+  RunCopier copier(gpu_address(), base_ + layout_->low + shift);
   layout_->walk(base_, count_, [&](std::uintptr_t address, std::size_t length) {
     copier.add(out ? address + shift : address, out ? address : address + shift, length);
     return true;

@@ -23,6 +23,11 @@ namespace gpupeer::mpi {
 /// elements and for a null type, which the real call may judge. Starts no CUDA.
 [[nodiscard]] bool touches_gpu(const void* buffer, MPI_Count count, MPI_Datatype type);
 
+struct GpuByte {
+  std::uintptr_t address = 0;
+  transfer::Region region;
+};
+
 /// The buffer's parts may lie in any memory. Only the constructor calls MPI, so any thread may
 /// copy, even after the datatype is freed. Errors are base::Error.
 ///
@@ -37,7 +42,9 @@ class Elements {
   /// Where the bytes begin, if they are one run.
   [[nodiscard]] std::optional<std::uintptr_t> contiguous_address() const;
   /// One of its bytes that is on a GPU; 0 if none is.
-  [[nodiscard]] std::uintptr_t gpu_address() const { return gpu_address_; }
+  [[nodiscard]] std::uintptr_t gpu_address() const { return gpu_byte_.address; }
+  /// The allocation that holds that byte.
+  [[nodiscard]] const transfer::Region& gpu_region() const { return gpu_byte_.region; }
   /// Its bytes lie from `first` to before `second`, counted from the buffer's address.
   [[nodiscard]] std::pair<std::int64_t, std::int64_t> span() const;
 
@@ -56,7 +63,7 @@ class Elements {
   std::uintptr_t base_;
   std::int64_t count_;
   std::shared_ptr<const Layout> layout_;
-  std::uintptr_t gpu_address_;
+  GpuByte gpu_byte_;
 };
 
 }  // namespace gpupeer::mpi

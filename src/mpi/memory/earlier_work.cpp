@@ -17,6 +17,11 @@ CUcontext context_at(std::uintptr_t gpu_address) {
   return gpu_address != 0 ? library().bind_to_buffer(nullptr, gpu_address).context : nullptr;
 }
 
+CUcontext context_of(const Elements& elements) {
+  CUcontext own = elements.gpu_region().context;
+  return own != nullptr ? own : context_at(elements.gpu_address());
+}
+
 driver::StreamMark mark_earlier_work(CUcontext context) {
   return context != nullptr && is_wanted() ? library().mark_default_stream(context) : driver::StreamMark();
 }

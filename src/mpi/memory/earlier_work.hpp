@@ -5,11 +5,13 @@
 #include <cstdint>
 
 #include "driver/default_stream.hpp"
+#include "mpi/datatypes/elements.hpp"
 
 namespace gpupeer::mpi {
 
 /// The context whose default stream and copies serve an address on a GPU. Null for an address of 0.
 [[nodiscard]] CUcontext context_at(std::uintptr_t gpu_address);
+[[nodiscard]] CUcontext context_of(const Elements& elements);
 
 /// With a null context there is no such work.
 [[nodiscard]] driver::StreamMark mark_earlier_work(CUcontext context);

@@ -4,7 +4,6 @@
 #include <pthread.h>
 #include <unistd.h>
 
-#include <array>
 #include <atomic>
 #include <limits>
 #include <utility>
@@ -79,26 +78,18 @@ bool is_cuda_loaded() noexcept {
   return true;
 }
 
-// Before CUDA has started, the driver answers with an error and starts nothing.
-Residence residence_of(std::uintptr_t address) {
-  if (is_heap_or_stack(address)) return Residence::host;
-  unsigned type = 0;
-  unsigned managed = 0;
-  unsigned synchronous = 0;
-  std::array names{CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_IS_MANAGED, CU_POINTER_ATTRIBUTE_SYNC_MEMOPS};
-  std::array<void*, names.size()> values{&type, &managed, &synchronous};
-  driver::cuda_library().pointer_get_attributes.attempt(names.size(), names.data(), values.data(), address);
-  if (managed != 0) return Residence::managed;
-  if (type == 0 || type == CU_MEMORYTYPE_HOST) return Residence::host;
-  if (synchronous == 0) {
+transfer::Region region_at(std::uintptr_t address) {
+  if (is_heap_or_stack(address)) return {};
+  const transfer::Region region = transfer::peek_at_region(address);
+  if (is_gpu_only(region) && !region.has_synchronous_copies) {
     // Programs call MPI straight after cudaMemcpy or cudaMemset, which may return before the data has landed. This
     // waits for those, and makes later ones wait. Only memory from cudaMalloc is sure to allow it.
-    synchronous = 1;
+    unsigned synchronous = 1;
     driver::cuda_library().pointer_set_attribute.attempt(&synchronous, CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, address);
   }
-  return Residence::gpu;
+  return region;
 }
 
-bool is_gpu_only(std::uintptr_t address) { return is_cuda_loaded() && residence_of(address) == Residence::gpu; }
+bool is_gpu_only(std::uintptr_t address) { return is_cuda_loaded() && is_gpu_only(region_at(address)); }
 
 }  // namespace gpupeer::mpi

@@ -4,18 +4,21 @@
 
 #include <cstdint>
 
+#include "transfer/region.hpp"
+
 namespace gpupeer::mpi {
 
 /// Whether anything has loaded the CUDA driver. Until then, no pointer is a GPU's.
 [[nodiscard]] bool is_cuda_loaded() noexcept;
 
-enum class Residence { host, managed, gpu };
-
 /// Call it only once CUDA is loaded. As a side effect it sets CU_POINTER_ATTRIBUTE_SYNC_MEMOPS on a GPU
 /// allocation, so that `cudaMemcpy` and `cudaMemset` on it finish before they return.
-[[nodiscard]] Residence residence_of(std::uintptr_t address);
+[[nodiscard]] transfer::Region region_at(std::uintptr_t address);
 
-/// Whether the host would fault on this address, because it is a GPU's and is not managed memory.
+/// Whether the host would fault on this memory, because it is a GPU's and is not managed.
+[[nodiscard]] inline bool is_gpu_only(const transfer::Region& region) {
+  return region.on_gpu() && region.kind != transfer::MemoryKind::managed;
+}
 [[nodiscard]] bool is_gpu_only(std::uintptr_t address);
 
 }  // namespace gpupeer::mpi

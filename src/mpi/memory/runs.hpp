@@ -3,13 +3,18 @@
 #pragma once
 
 #include "channel/operation.hpp"
+#include "mpi/datatypes/elements.hpp"
 #include "mpi/memory/host_memory.hpp"
 
 namespace gpupeer::mpi {
 
 using channel::OperationRef;
 
-/// A run that owns this host memory.
+/// The first `bytes` of the caller's own buffer, or null if the elements are not contiguous.
+[[nodiscard]] OperationRef own_run_of(const Elements& elements, std::size_t bytes);
+
+/// A run in host memory. The second owns that memory.
+[[nodiscard]] OperationRef make_host_run(std::byte* memory, std::size_t bytes);
 [[nodiscard]] OperationRef make_host_run(HostMemory memory, std::size_t bytes);
 
 /// A part of a run, which must outlive it.

@@ -47,7 +47,7 @@ Receive::Receive(const char* call, CommunicatorRef comm, const MessageArguments&
     : Pending(call, std::move(comm)),
       transfer_(transfer),
       elements_(std::move(elements)),
-      earlier_work_(mark_earlier_work(context_at(elements_.gpu_address()))) {
+      earlier_work_(mark_earlier_work(context_of(elements_))) {
   if (elements_.gpu_address() != 0 && host_ranks()) host_ranks()->note_gpu(elements_.gpu_address());
 }
 
@@ -246,12 +246,8 @@ void Receive::claim(int peer, const MarkerRecord& record) {
     return;
   }
   const std::uintptr_t gpu_address = elements_.gpu_address();
-  OperationRef operation;
-  if (const auto run = elements_.contiguous_address(); run && !truncated_) {
-    operation = library().make_operation(*run, record.bytes, gpu_address != 0);
-  } else if (gpu_address != 0 && !truncated_) {
-    operation = library().borrow_gpu_buffer(record.bytes, gpu_address);
-  }
+  OperationRef operation = truncated_ ? nullptr : own_run_of(elements_, record.bytes);
+  if (!operation && gpu_address != 0 && !truncated_) operation = library().borrow_gpu_buffer(record.bytes, gpu_address);
   if (!operation) operation = make_host_run(pageable_memory(record.bytes), record.bytes);
   host.group->claim(peer, record.offer_id, operation);
   operation_ = std::move(operation);

@@ -70,7 +70,7 @@ class MarkedSend final : public Pending {
     post_recorded(peer, {comm_->envelope(transfer.tag), MarkerRecord::Kind::marker, *operation_->offer_id, bytes},
                   marker_mode, {nullptr, 0, MPI_BYTE, transfer.rank, transfer.tag, transfer.comm}, &real_);
     // The default stream is asked while the marker is on its way.
-    if (!operation_->earlier_work.is_better_asked_later()) host_ranks()->group->post_delayed_offers(peer);
+    if (!operation_->earlier_work.is_better_asked_later()) host_ranks()->group->release_held_offers(peer);
   }
 
   void on_wait_started() override {
@@ -125,13 +125,12 @@ bool is_valid_tag(int tag) {
 /// The data as one run of GPU memory; null if there is no room for that. If that is the caller's own buffer, the offer
 /// can wait for the earlier work on its GPU, so this need not. A rank takes its own offers without such a wait.
 OperationRef as_one_run(const Elements& elements, bool snapshot, bool is_for_this_rank) {
-  const auto address = elements.contiguous_address();
-  OperationRef run = address && !snapshot ? library().make_operation(*address, elements.bytes(), true) : nullptr;
+  OperationRef run = snapshot ? nullptr : own_run_of(elements, elements.bytes());
   if (run && !is_for_this_rank) {
     run->earlier_work = mark_earlier_work(run->context);
     return run;
   }
-  wait_for_earlier_work(context_at(elements.gpu_address()));
+  wait_for_earlier_work(context_of(elements));
   if (run) return run;
   run = library().borrow_gpu_buffer(elements.bytes(), elements.gpu_address());
   if (run) elements.gather(run->storage.get());
@@ -171,7 +170,7 @@ PendingRef start_send(const char* call, Mode mode, const MessageArguments& trans
   const std::uintptr_t gpu_address = elements.gpu_address();
   if (gpu_address != 0) {
     if (PendingRef marked = start_marked(call, mode, transfer, elements, snapshot)) return marked;
-    wait_for_earlier_work(context_at(gpu_address));
+    wait_for_earlier_work(context_of(elements));
   }
   HostMemory copy;
   if (elements.bytes() != 0) {

@@ -11,6 +11,7 @@
 #include "mpi/errors.hpp"
 #include "mpi/loading/binding.hpp"
 #include "mpi/loading/library.hpp"
+#include "mpi/memory/earlier_work.hpp"
 #include "mpi/messages/progress.hpp"
 #include "mpi/messages/requests.hpp"
 
@@ -198,7 +199,8 @@ HostRanks::HostRanks(std::vector<int> ranks, const group::Membership& membership
 void HostRanks::note_gpu(std::uintptr_t gpu_address) const {
   if (!group->publish_gpu(gpu_address)) return;
   group->warn_of_shared_gpus();
-  static_cast<void>(library().has_lost_a_context(gpu_address));  // From now on, a reset of this GPU is noticed.
+  // From now on, a reset of this GPU is noticed.
+  static_cast<void>(library().has_lost_a_context(context_at(gpu_address)));
 }
 
 }  // namespace gpupeer::mpi

@@ -1,0 +1,113 @@
+// The receiver's part of an Endpoint: accepting offers, and taking in their data.
+#include <utility>
+
+#include "channel/endpoint.hpp"
+
+namespace gpupeer::channel {
+
+void Endpoint::lock_offer(Offer& offer) const {
+  if (offer.state == OfferState::accepted) return;
+  std::atomic<OfferState>& shared = connection_.theirs().offers.at(offer.offer_id);
+  offer.state = shared.load() == OfferState::held ? OfferState::held : OfferState::accepted;
+  if (offer.state == OfferState::accepted && shared.exchange(OfferState::accepted) == OfferState::replaced)
+    offer.memory = {};
+}
+
+AcceptResult Endpoint::accept(const Offer& offer, const OperationRef& receive) {
+  const BufferHandle memory = share(*receive);
+  const bool between_gpus = offer.memory.gpu != Uuid{} && memory.gpu != Uuid{};
+  std::optional<MethodChoice> choice;
+  std::optional<transfer::Route> refusal;
+  try {
+    choice = offer.forced_route && between_gpus ? MethodChoice{Method::ring, *offer.forced_route}
+                                                : methods_.choose(offer.memory, memory, *receive, offer.bytes);
+    if (!choice || (choice->method == Method::pull && offer.state == OfferState::held)) return AcceptResult::later;
+  } catch (const base::Error& error) {
+    if (error.kind() != base::ErrorKind::no_route) throw;
+    refusal = lasting_route(transfer::RouteKind::staged, error.what());
+  }
+
+  OfferState expected = offer.state;
+  const bool stands =
+      offer.state == OfferState::accepted ||
+      connection_.theirs().offers.at(offer.offer_id).compare_exchange_strong(expected, OfferState::accepted);
+  if (!stands && offer.state == OfferState::held) return AcceptResult::later;  // It has just been released.
+  if (!stands || offer.bytes > receive->capacity) {
+    post({ControlType::decline, offer.offer_id, receive->capacity});
+    if (stands) receive->finish(too_long(offer.bytes, receive->capacity));
+    return stands ? AcceptResult::taken : AcceptResult::withdrawn;
+  }
+  if (refusal) {
+    post({ControlType::no_route, offer.offer_id, 0, 0, routes_.write(*refusal)});
+    receive->finish(make_error(base::ErrorKind::no_route, refusal->reason));
+    return AcceptResult::taken;
+  }
+  if (receiving_.at(offer.offer_id)) fail_protocol("an offer's id that is in use");
+  receive->offer_id = offer.offer_id;
+  receive->bytes = offer.bytes;
+  receive->route = choice->route;
+  receive->peer_may_access = choice->method == Method::push;
+  receiving_.at(offer.offer_id) = receive;
+  ++receives_;
+  if (choice->method != Method::pull || !start_ipc_copy(inward_, receive, offer.memory))
+    post_accept(receive, choice->method, memory);
+  methods_.announce(offer.memory, memory, receive->route);
+  return AcceptResult::taken;
+}
+
+void Endpoint::post_accept(const OperationRef& receive, Method method, const BufferHandle& memory) {
+  ControlMessage message{ControlType::accept, *receive->offer_id, receive->bytes};
+  if (method == Method::push) message.memory = memory;
+  if (method == Method::gpu_ring) {
+    if (const Operation* const ring = gpu_ring_in_.memory_for(*receive)) message.memory = share(*ring);
+    if (message.memory.allocation != 0) {
+      message.type = ControlType::accept_into_gpu_ring;
+    } else {
+      receive->route = {transfer::RouteKind::staged, "there is no GPU memory that both processes can map"};
+    }
+  }
+  message.route = routes_.write(receive->route);
+  post(message);
+}
+
+void Endpoint::handle_data(const ControlMessage& message) {
+  const OperationRef& receive = receiving_.at(message.offer_id);
+  if (!receive) fail_protocol("data for no receive");
+  if (message.type == ControlType::pushed) {
+    if (receive->moved != 0 || receive->context == nullptr) fail_protocol("a copy that was not asked for");
+    finish_receive(message.offer_id);
+    return;
+  }
+  if (message.bytes > receive->bytes - receive->moved || (message.bytes == 0 && receive->bytes != 0))
+    fail_protocol("more data than was offered");
+  receive->route = routes_.read(message.route);
+  receive->peer_may_access = false;
+  const bool on_gpu = message.type == ControlType::chunk_in_gpu_ring;
+  const CUdeviceptr chunk = on_gpu ? gpu_ring_in_.locate(message.position, message.bytes, *receive)
+                                   : ring_in_.locate(message.position, message.bytes, *receive);
+  const transfer::Copy copy{receive->address + receive->moved, chunk, message.bytes};
+  receive->moved += message.bytes;
+  inward_.add(
+      {receive, copy, nullptr, message.position, receive->moved == receive->bytes, ring_in_.unpinnable(), on_gpu});
+}
+
+void Endpoint::on_inward_copy_finished(QueuedCopy& entry) {
+  if (entry.mapping) {
+    if (entry.last) --connection_.mine().ipc_copies;
+  } else {
+    SharedState& mine = connection_.mine();
+    (entry.uses_gpu_ring ? mine.drained_on_gpu : mine.drained).store(entry.position, std::memory_order_release);
+    must_notify_peer_ = true;
+  }
+  if (!entry.last) return;
+  const std::uint32_t offer_id = *entry.operation->offer_id;
+  post({ControlType::received, offer_id, 0, 0, routes_.write(entry.operation->route)});
+  finish_receive(offer_id);
+}
+
+void Endpoint::finish_receive(std::uint32_t offer_id, std::exception_ptr error) {
+  --receives_;
+  std::exchange(receiving_.at(offer_id), nullptr)->finish(std::move(error));
+}
+
+}  // namespace gpupeer::channel

@@ -1,0 +1,169 @@
+// The sender's part of an Endpoint: its offers, the answers to them, and the copies that it makes.
+#include <algorithm>
+#include <utility>
+
+#include "channel/endpoint.hpp"
+
+namespace gpupeer::channel {
+
+bool Endpoint::offer(const OperationRef& send, std::uint64_t tag) {
+  if (free_offer_ids_.size() <= (tag == 0 ? offer_ids - max_offers : 0)) return false;
+  const BufferHandle memory = share(*send);
+  const std::uint32_t offer_id = free_offer_ids_.back();
+  free_offer_ids_.pop_back();
+  send->offer_id = offer_id;
+  send->bytes = send->capacity;
+  send->peer_may_access = memory.allocation != 0;
+  sending_.at(offer_id) = {send, Sending::Phase::offered};
+  const bool is_held = !send->earlier_work.is_known_to_be_passed();
+  if (is_held) held_.push_back(send);
+  connection_.mine().offers.at(offer_id).store(is_held ? OfferState::held : OfferState::open,
+                                               std::memory_order_relaxed);
+  const auto forced_route = methods_.forced_route();
+  const std::uint32_t route = forced_route ? routes_.write(*forced_route) : 0;
+  post({ControlType::offer, offer_id, send->bytes, tag, route, memory});
+  return true;
+}
+
+bool Endpoint::release_held_offers() {
+  // All queries come before the first offer is released, since a query may throw.
+  const driver::StreamMark* waiting = nullptr;
+  for (const OperationRef& send : held_) {
+    const driver::StreamMark& mark = send->earlier_work;
+    if ((waiting == nullptr || !mark.follows(*waiting)) && !mark.is_passed()) waiting = &mark;
+  }
+  const auto release = [&](const OperationRef& send) {
+    if (send->done) return true;  // Its id may belong to another offer by now.
+    if (!send->earlier_work.is_known_to_be_passed()) return false;
+    OfferState held = OfferState::held;
+    connection_.mine().offers.at(*send->offer_id).compare_exchange_strong(held, OfferState::open);
+    return true;
+  };
+  return std::erase_if(held_, release) != 0;
+}
+
+bool Endpoint::withdraw(Operation& send) {
+  // A receive has an offer's id too, but that is one of the peer's.
+  if (sending_.at(*send.offer_id).operation.get() != &send) return false;
+  OfferState open = OfferState::open;
+  if (!connection_.mine().offers.at(*send.offer_id).compare_exchange_strong(open, OfferState::withdrawn)) return false;
+  sending_.at(*send.offer_id).operation = nullptr;  // The id stays taken until the peer declines it.
+  return true;
+}
+
+bool Endpoint::is_open(const Operation& send) const {
+  const OfferState state = connection_.mine().offers.at(*send.offer_id).load();
+  return state == OfferState::open || state == OfferState::held;
+}
+
+void Endpoint::replace(Operation& send, const OperationRef& copy) {
+  const std::uint32_t offer_id = *send.offer_id;
+  OfferState open = OfferState::open;
+  if (!connection_.mine().offers.at(offer_id).compare_exchange_strong(open, OfferState::replaced)) return;
+  copy->offer_id = offer_id;
+  copy->bytes = send.bytes;
+  std::exchange(sending_.at(offer_id).operation, copy)->finish();
+}
+
+bool Endpoint::is_early(const ControlMessage& accept) const {
+  const OperationRef& send = sending_.at(accept.offer_id).operation;
+  return send && !send->earlier_work.is_known_to_be_passed();
+}
+
+void Endpoint::handle_early_accepts() {
+  std::erase_if(early_accepts_, [&](const ControlMessage& accept) {
+    if (is_early(accept)) return false;
+    handle_answer(accept);
+    return true;
+  });
+}
+
+void Endpoint::handle_answer(const ControlMessage& message) {
+  Sending& sending = sending_.at(message.offer_id);
+  const OperationRef& send = sending.operation;
+  const bool expected = sending.phase == Sending::Phase::offered ||
+                        (sending.phase == Sending::Phase::sent && message.type == ControlType::received);
+  if (!expected || (!send && message.type != ControlType::decline)) fail_protocol("an answer to no offer");
+  if (message.type == ControlType::decline) {
+    finish_send(message.offer_id, send ? too_long(send->bytes, message.bytes) : nullptr);
+    return;
+  }
+  if (message.type == ControlType::no_route) {
+    finish_send(message.offer_id, make_error(base::ErrorKind::no_route, routes_.read(message.route).reason));
+    return;
+  }
+  send->route = routes_.read(message.route);
+  if (message.type == ControlType::received) {
+    finish_send(message.offer_id);
+    return;
+  }
+  sending.phase = Sending::Phase::moving;
+  send->peer_may_access = false;
+  if (message.type == ControlType::accept) {
+    if (message.memory.allocation != 0 && start_ipc_copy(outward_, send, message.memory)) return;
+  } else if (const MappingCache::Ref mapping = map(*send, message.memory, ring_bytes)) {
+    awaiting_gpu_ring_.push_back({send, mapping, mapping->base.get() + message.memory.offset});
+    return;
+  }
+  awaiting_ring_.push_back(send);
+}
+
+void Endpoint::fill_ring() {
+  while (!awaiting_ring_.empty()) {
+    const OperationRef send = awaiting_ring_.front();
+    const std::size_t bytes = ring_out_.next_chunk_size(*send, awaiting_ring_.size() > 1);
+    const auto position = ring_space_.reserve(bytes, connection_.theirs().drained.load(std::memory_order_acquire));
+    if (!position) return;
+    const transfer::Copy copy{ring_out_.locate(*position, bytes, *send), send->address + send->moved, bytes};
+    send->moved += bytes;
+    const bool last = send->moved == send->bytes;
+    if (last) awaiting_ring_.pop_front();
+    outward_.add({send, copy, nullptr, *position, last, ring_out_.unpinnable()});
+    if (last) continue;
+    // The peer should hear of each finished chunk before more are begun. The CPU has finished this one already.
+    if (send->context == nullptr) return;
+    collect_outward_copies();
+  }
+}
+
+void Endpoint::fill_gpu_ring() {
+  while (!awaiting_gpu_ring_.empty()) {
+    const auto [send, mapping, ring] = awaiting_gpu_ring_.front();
+    const std::size_t bytes = std::min(send->bytes - send->moved, GpuRing::chunk_bytes);
+    const auto position =
+        gpu_ring_space_.reserve(bytes, connection_.theirs().drained_on_gpu.load(std::memory_order_acquire));
+    if (!position) return;
+    const transfer::Copy copy{ring + offset_in_ring(*position, bytes), send->address + send->moved, bytes};
+    send->moved += bytes;
+    const bool last = send->moved == send->bytes;
+    if (last) awaiting_gpu_ring_.pop_front();
+    add_ipc_copy(outward_, {send, copy, mapping, *position, last, false, true});
+  }
+}
+
+bool Endpoint::collect_outward_copies() {
+  return outward_.collect([&](QueuedCopy& entry) { on_outward_copy_finished(entry); });
+}
+
+void Endpoint::on_outward_copy_finished(QueuedCopy& entry) {
+  const std::uint32_t offer_id = *entry.operation->offer_id;
+  if (entry.uses_gpu_ring) {
+    --connection_.mine().ipc_copies;
+  } else if (entry.mapping) {
+    if (!entry.last) return;
+    post({ControlType::pushed, offer_id});
+    --connection_.mine().ipc_copies;
+    finish_send(offer_id);
+    return;
+  }
+  post({entry.uses_gpu_ring ? ControlType::chunk_in_gpu_ring : ControlType::chunk, offer_id, entry.copy.bytes,
+        entry.position, routes_.write(entry.operation->route)});
+  if (entry.last) sending_.at(offer_id).phase = Sending::Phase::sent;
+}
+
+void Endpoint::finish_send(std::uint32_t offer_id, std::exception_ptr error) {
+  if (const OperationRef send = std::exchange(sending_.at(offer_id), {}).operation) send->finish(std::move(error));
+  free_offer_ids_.push_back(offer_id);
+}
+
+}  // namespace gpupeer::channel

@@ -1,0 +1,64 @@
+#include "transfer/batch/end_report.hpp"
+
+#include <algorithm>
+#include <atomic>
+
+#include "base/units.hpp"
+#include "transfer/batch/warp_copy.hpp"
+#include "transfer/context_state.hpp"
+
+namespace gpupeer::transfer {
+
+EndReport::EndReport(std::shared_ptr<ContextState> context, std::size_t words)
+    : context_(std::move(context)), stamp_(context_->next_report_stamp()), last_asked_(base::Clock::now()) {
+  ReportWords& rows = context_->report_words();
+  words_ = std::span(rows.at(stamp_ % rows.size())).first(words);
+  // The row may still hold this stamp from before the stamps wrapped around.
+  for (std::uint32_t& each : words_) std::atomic_ref(each).store(stamp_ - 1, std::memory_order_relaxed);
+}
+
+EndReport EndReport::for_stream(std::shared_ptr<ContextState> context, CUstream stream) {
+  EndReport report(std::move(context), 1);
+  const CUdeviceptr word = driver::to_address(report.words_.data());
+  if (driver::cuda().stream_write_value32.attempt(stream, word, report.stamp_, 0) != CUDA_SUCCESS) return {};
+  return report;
+}
+
+EndReport EndReport::for_new_copy(std::shared_ptr<ContextState> context, const Copy& copy, CUstream stream) {
+  constexpr std::size_t word = 16;
+  constexpr std::size_t longest = 64 * base::mib;  // Beyond this, the driver's kernel makes up for its late report.
+  const bool suits = copy.bytes != 0 && copy.bytes <= longest && (copy.dst ^ copy.src) % word == 0;
+  CUfunction kernel = suits ? context->reporting_kernel() : nullptr;
+  if (kernel == nullptr) {
+    driver::cuda().memcpy_async(copy.dst, copy.src, copy.bytes, stream);
+    return for_stream(std::move(context), stream);
+  }
+  constexpr std::size_t most_blocks = std::tuple_size_v<ReportWords::value_type>;
+  constexpr std::size_t most_warps_in_block = reporting_threads / warp_size;
+  const std::size_t piece =
+      base::round_up(base::divide_up(copy.bytes, most_blocks * most_warps_in_block), warp_size * word);
+  const std::size_t pieces = base::divide_up(copy.bytes, piece);
+  const std::size_t warps = std::min(pieces, most_warps_in_block);
+  EndReport report(std::move(context), base::divide_up(pieces, warps));
+  driver::launch(kernel, report.words_.size(), warps * warp_size, stream, copy.dst, copy.src, copy.bytes, piece,
+                 report.words_.data(), report.stamp_);
+  return report;
+}
+
+bool EndReport::has_come() const {
+  const auto has_stamp = [&](std::uint32_t& word) {
+    return std::atomic_ref(word).load(std::memory_order_acquire) == stamp_;
+  };
+  return is_expected() && std::ranges::all_of(words_, has_stamp);
+}
+
+bool EndReport::is_time_to_ask() {
+  constexpr std::chrono::microseconds interval(30);
+  if (!is_expected()) return true;
+  const auto now = base::Clock::now();
+  if (now - last_asked_ < interval) return false;
+  last_asked_ = now;
+  return true;
+}
+
+}  // namespace gpupeer::transfer

@@ -1,0 +1,56 @@
+// Lets the GPU report the end of some work by writing to host memory. A thread that polls there learns of the end a
+// microsecond or two before the driver says that the stream is idle, which is much of a short message's time.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <span>
+
+#include "base/deadline.hpp"
+#include "driver/cuda.hpp"
+#include "transfer/copy.hpp"
+
+namespace gpupeer::transfer {
+
+class ContextState;
+
+/// Reports take turns with these rows. Each block of a kernel writes the report's stamp to its own word of the row.
+using ReportWords = std::array<std::array<std::uint32_t, 128>, 8>;
+
+/// The most threads in a block of that kernel.
+inline constexpr unsigned reporting_threads = 512;
+
+/// The functions that make one need its context to be current.
+class EndReport {
+ public:
+  /// One that never comes.
+  EndReport() = default;
+  /// For the work that is now on the stream. It never comes if the driver cannot write a value from a stream.
+  [[nodiscard]] static EndReport for_stream(std::shared_ptr<ContextState> context, CUstream stream);
+  /// Queues a copy between two buffers in the memory of the context's own GPU, by a kernel that makes the report itself
+  /// if the copy suits it.
+  [[nodiscard]] static EndReport for_new_copy(std::shared_ptr<ContextState> context, const Copy& copy, CUstream stream);
+
+  [[nodiscard]] bool is_expected() const { return context_ != nullptr; }
+
+  /// Whether the work has finished. A later report may overwrite this one, and work that fails makes none, so
+  /// `ask_driver` is called too. That happens seldom while a report is expected, since the call would delay seeing it.
+  template <class Ask>
+  [[nodiscard]] bool has_finished(Ask ask_driver) {
+    return has_come() || (is_time_to_ask() && ask_driver());
+  }
+
+ private:
+  EndReport(std::shared_ptr<ContextState> context, std::size_t words);
+
+  [[nodiscard]] bool has_come() const;
+  [[nodiscard]] bool is_time_to_ask();
+
+  std::shared_ptr<ContextState> context_;  ///< Owns the words.
+  std::uint32_t stamp_ = 0;
+  std::span<std::uint32_t> words_;
+  base::Clock::time_point last_asked_;
+};
+
+}  // namespace gpupeer::transfer
