@@ -6,6 +6,7 @@
 //
 //   State    Event                              Action                                Next state
 //   free     `offer` is called                  post `offer`                          offered
+//   offered  `accept` arrives while it is held  keep that until it is released        offered
 //   offered  `accept` with a buffer arrives     copy into that buffer (push)          moving
 //   offered  `accept` without one arrives       copy chunks into the ring             moving
 //   offered  `received` arrives (it was pulled) finish the send                       free
@@ -29,8 +30,7 @@
 //   receiving  `chunk` arrives                    copy it out of the ring                      receiving
 //   receiving  the pull or last chunk finishes    post `received`, finish the receive          none
 //
-// An offer is held until its send's `earlier_work` has finished. The two ends agree on a method meanwhile, and the
-// sender keeps an `accept` for later.
+// An offer is held until its send's `earlier_work` has finished. The two ends agree on a method meanwhile.
 //
 // If neither buffer can be shared, the receiver may accept into its GpuRing, whose chunks go through the same states as
 // those of the ring in host memory. Whatever fails to be mapped goes through that one instead. Until an offer is
@@ -52,7 +52,7 @@ namespace gpupeer::channel {
 /// as `check_end` does.
 [[nodiscard]] OperationRef make_operation(CUdeviceptr address, std::size_t bytes, transfer::Engine* engine);
 
-/// What the peer has ready to send.
+/// What the peer wants to send.
 struct Offer {
   std::uint32_t offer_id = 0;
   std::size_t bytes = 0;
@@ -81,8 +81,9 @@ class Endpoint {
   [[nodiscard]] bool withdraw(Operation& send);
 
   /// Whether the peer has yet to lock or accept a send that is not done.
-  [[nodiscard]] bool is_open(const Operation& send) const;
-  /// If the send is still open, finishes it, and puts `copy`, which holds its data in host memory, behind the offer.
+  [[nodiscard]] bool is_unclaimed(const Operation& send) const;
+  /// If the send is unclaimed and not held, finishes it, and puts `copy`, which holds its data in host memory, behind
+  /// the offer.
   void replace(Operation& send, const OperationRef& copy);
   /// Keeps the sender from replacing the offer, or brings it up to date if it has. Must come before `accept` wherever
   /// senders use `replace` or `earlier_work`, and the offer must not have been withdrawn.

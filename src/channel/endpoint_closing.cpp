@@ -94,7 +94,8 @@ void Endpoint::close(const std::exception_ptr& error) noexcept {
     return buffer_lost();
   };
   for (Sending& sending : sending_) {
-    if (const OperationRef send = std::exchange(sending, {}).operation) send->finish(outcome(*send, !is_open(*send)));
+    if (const OperationRef send = std::exchange(sending, {}).operation)
+      send->finish(outcome(*send, !is_unclaimed(*send)));
   }
   for (std::uint32_t offer_id = 0; offer_id < offer_ids; ++offer_id) {
     if (const OperationRef& receive = receiving_.at(offer_id)) finish_receive(offer_id, outcome(*receive, true));

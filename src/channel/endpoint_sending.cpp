@@ -51,7 +51,7 @@ bool Endpoint::withdraw(Operation& send) {
   return true;
 }
 
-bool Endpoint::is_open(const Operation& send) const {
+bool Endpoint::is_unclaimed(const Operation& send) const {
   const OfferState state = connection_.mine().offers.at(*send.offer_id).load();
   return state == OfferState::open || state == OfferState::held;
 }

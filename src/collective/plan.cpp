@@ -80,7 +80,7 @@ void set_ranges(const Call& call, Arguments& arguments, unsigned rank) {
 /// Each of the next three returns the size of a chunk.
 std::size_t plan_low_latency(Plan& plan, const Tuning& tuning) {
   // A block with less than this to do would finish no sooner.
-  constexpr std::size_t least_chunk = 4 * low_latency_unit;
+  constexpr std::size_t least_chunk = std::size_t{4} * low_latency_unit;
   static_assert(max_ranks * least_chunk <= low_latency_bytes);
   const std::size_t share = std::max(divide_up(plan.part_bytes, tuning.lanes), std::min(plan.part_bytes, least_chunk));
   const std::size_t chunk = round_up(std::max<std::size_t>(share, 1), low_latency_unit);
@@ -128,7 +128,7 @@ std::size_t plan_protocol(Plan& plan, const Call& call, const Tuning& tuning) {
 }  // namespace
 
 std::size_t longest_short_part(unsigned ranks, const Tuning& tuning) {
-  const std::size_t largest_chunk = low_latency_bytes / ranks / low_latency_unit * low_latency_unit;
+  const std::size_t largest_chunk = std::size_t{low_latency_bytes} / ranks / low_latency_unit * low_latency_unit;
   return std::min(tuning.low_latency_limit / std::max(ranks - 1, 1U), tuning.lanes * largest_chunk);
 }
 

@@ -63,7 +63,7 @@ class SharedMemoryGroup final : public ProcessGroup {
 
   bool is_unclaimed(int peer, const channel::Operation& send) override {
     const std::lock_guard lock(mutex_);
-    return !send.done && (peer == memory_.me() || peers_.at(peer)->endpoint().is_open(send));
+    return !send.done && (peer == memory_.me() || peers_.at(peer)->endpoint().is_unclaimed(send));
   }
 
   void replace(int peer, channel::Operation& send, const OperationRef& copy) override {

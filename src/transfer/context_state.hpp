@@ -55,7 +55,7 @@ class ContextState {
 
   /// The kernel of an EndReport, or null in the same case.
   [[nodiscard]] CUfunction reporting_kernel();
-  /// The words in which that kernel reports, and the stamp for its next launch.
+  /// The words in which an EndReport comes, and the stamp for the next one.
   [[nodiscard]] ReportWords& report_words() const { return *static_cast<ReportWords*>(sentinel_.get()); }
   [[nodiscard]] std::uint32_t next_report_stamp() { return ++report_stamp_; }
 

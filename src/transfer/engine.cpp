@@ -89,6 +89,7 @@ EndReport Engine::copy_within_gpu(const Copy& copy, const driver::BoundStream& s
 }
 
 EndReport Engine::report_end_of(const driver::BoundStream& stream) {
+  if (!driver::cuda().stream_write_value32.available()) return {};
   return EndReport::for_stream(state_->resources.state_of(stream.context), stream.stream);
 }
 

@@ -40,7 +40,7 @@ struct BufferHandle {
 };
 
 enum class ControlType : std::uint32_t {
-  offer,     ///< From the sender: `bytes` are ready in `memory`. `position` holds the offer's tag.
+  offer,     ///< From the sender: it has `bytes` in `memory`. `position` holds the offer's tag.
   accept,    ///< From the receiver: write `bytes` to `memory`, or put them in the ring if that cannot be mapped.
   decline,   ///< From the receiver: the offer was withdrawn, or its buffer has room for only `bytes`.
   no_route,  ///< From the receiver: the message has failed, as no route is sound. The reason of `route` says why.
@@ -98,7 +98,8 @@ class Notifier {
 };
 
 /// Decides the race between a receiver that accepts an offer and a sender that takes it back, or moves its data to host
-/// memory. An offer is `held` while the GPU may still be writing its buffer, and then becomes `open`.
+/// memory. An offer is `held` while the GPU may still be writing its buffer. It then becomes `open`, unless the
+/// receiver has accepted it by a method in which the sender makes the copy.
 enum class OfferState : std::uint32_t { withdrawn, open, accepted, replaced, held };
 
 struct RouteText {

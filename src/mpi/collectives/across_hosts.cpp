@@ -55,10 +55,10 @@ void connect_hosts(MPI_Comm comm, const Team& team, Hosts& hosts) {
   communicator(comm)->dependants = {hosts.leaders, hosts.messages};
 }
 
-/// Starts to copy a piece of a run to or from host memory. There is no work if the run is null or ends before it.
+/// Starts to copy a piece of a run to or from host memory. There is no work if the run is null or the piece empty.
 group::LocalWork start_copy(const OperationRef& run, std::size_t offset, std::size_t most, std::byte* host,
                             bool uploads) {
-  if (!run || offset >= run->capacity) return {};
+  if (!run || most == 0 || offset >= run->capacity) return {};
   const OperationRef piece = part_of(*run, offset, std::min(most, run->capacity - offset));
   const OperationRef slot = make_host_run(host, piece->capacity);
   group::LocalWork work = uploads ? library().make_local_copy(*piece, *slot) : library().make_local_copy(*slot, *piece);
@@ -106,6 +106,24 @@ void carry_in_pieces(const OperationRef& input, const OperationRef& output, Carr
   std::ranges::for_each(uploads, finish);
   throw_if_reported(result);
 }
+
+/// The pieces of all blocks that an all-gather moves at once. The blocks that have data left share a slot equally.
+struct GatherRound {
+  GatherRound(std::span<const std::size_t> lengths, std::size_t from, std::size_t slot_bytes) : begin(from) {
+    const std::size_t unfinished = std::ranges::count_if(lengths, [&](std::size_t length) { return length > begin; });
+    const std::size_t piece = slot_bytes / std::max<std::size_t>(unfinished, 1) / 256 * 256;
+    end = begin + piece;
+    for (const std::size_t length : lengths) {
+      places.push_back(places.empty() ? 0 : places.back() + counts.back());
+      counts.push_back(static_cast<int>(std::clamp(length, begin, end) - begin));
+    }
+  }
+
+  std::size_t begin;  ///< An offset in each block.
+  std::size_t end = 0;
+  std::vector<int> counts;  ///< By rank, in bytes.
+  std::vector<int> places;  ///< The same for where each piece lies in the slot.
+};
 
 bool vote(const Invocation& call, Team& team, CallClass call_class, const std::function<Ballot()>& own_ballot) {
   constexpr unsigned longest_pause = 63;
@@ -197,7 +215,7 @@ void reduce_among_leaders(const Team& team, const OperationRef& input, const Ope
 
 // The real MPI gathers one piece of every block at a time, by whichever algorithm suits the network. Of three slots in
 // host memory, one is being filled, one gathered and one uploaded.
-void all_gather_across_hosts(Team& team, std::span<const BlockPair> blocks) {
+void all_gather_across_hosts(Team& team, std::span<const BlockPair> blocks, bool in_place) {
   Collective collective(team);
   const auto sent = blocks[(team.rank + 1) % team.size].sent.elements();
   const OperationRef source = sent ? collective.source(*sent) : nullptr;
@@ -210,48 +228,45 @@ void all_gather_across_hosts(Team& team, std::span<const BlockPair> blocks) {
     lengths.push_back(run ? run->capacity : 0);
     if (run && run->context != nullptr) gpu_address = run->address;
   }
-  const std::size_t own_length = source ? source->capacity : 0;
-  if (blocks[team.rank].received.buffer != nullptr && own_length > lengths[team.rank])
-    throw TooLong("this rank sends itself more than it has room for");
-  lengths[team.rank] = own_length;
+  // All ranks must go by the same lengths, even if this one sends more or less than they expect.
+  const std::size_t sent_bytes = source ? source->capacity : 0;
+  if (in_place) lengths[team.rank] = sent_bytes;
 
-  const std::size_t piece = std::max(piece_bytes / blocks.size(), 64 * base::kib);
+  const std::size_t slot_bytes = std::max(piece_bytes, 64 * base::kib * blocks.size());
   const std::size_t longest = std::ranges::max(lengths);
-  std::vector<int> places(team.size);
-  for (int rank = 0; rank < team.size; ++rank) places[rank] = rank * static_cast<int>(piece);
   std::array<std::vector<group::LocalWork>, 3> copies;  // By slot.
-  const HostMemory slots = pinned_memory(copies.size() * blocks.size() * piece, gpu_address);
-  const auto slot_of = [&](std::size_t round) { return slots.get() + round % copies.size() * blocks.size() * piece; };
-  const auto finish_copies_of = [&](std::size_t round) -> std::vector<group::LocalWork>& {
-    std::vector<group::LocalWork>& of_slot = copies.at(round % copies.size());
+  const HostMemory slots = pinned_memory(copies.size() * slot_bytes, gpu_address);
+  const auto slot_of = [&](std::size_t number) { return slots.get() + number % copies.size() * slot_bytes; };
+  const auto finish_copies_of = [&](std::size_t number) -> std::vector<group::LocalWork>& {
+    std::vector<group::LocalWork>& of_slot = copies.at(number % copies.size());
     std::ranges::for_each(std::exchange(of_slot, {}), finish);
     return of_slot;
   };
-  const auto start_download = [&](std::size_t round) {
-    auto& of_slot = finish_copies_of(round);
-    of_slot.push_back(start_copy(source, round * piece, piece, slot_of(round) + places[team.rank], false));
+  const auto start_piece = [&](const GatherRound& round, std::size_t number, int rank, bool uploads) {
+    return start_copy(uploads ? destinations[rank] : source, round.begin, round.counts[rank],
+                      slot_of(number) + round.places[rank], uploads);
+  };
+  const auto start_round = [&](std::size_t number, std::size_t begin) {
+    GatherRound round(lengths, begin, slot_bytes);
+    auto& of_slot = finish_copies_of(number);
+    of_slot.push_back(start_piece(round, number, team.rank, false));
+    return round;
   };
 
-  start_download(0);
+  GatherRound next = start_round(0, 0);
   int result = MPI_SUCCESS;
-  for (std::size_t round = 0; round * piece < longest && result == MPI_SUCCESS; ++round) {
-    auto& of_slot = finish_copies_of(round);
-    start_download(round + 1);
-    std::vector<int> counts;
-    counts.reserve(lengths.size());
-    for (const std::size_t length : lengths)
-      counts.push_back(static_cast<int>(std::min(piece, length - std::min(length, round * piece))));
-    result = PMPI_Allgatherv(MPI_IN_PLACE, 0, MPI_BYTE, slot_of(round), counts.data(), places.data(), MPI_BYTE,
-                             team.hosts->messages);
-    for (int rank = 0; rank < team.size && result == MPI_SUCCESS; ++rank) {
-      if (counts[rank] != 0)
-        of_slot.push_back(
-            start_copy(destinations[rank], round * piece, counts[rank], slot_of(round) + places[rank], true));
-    }
+  for (std::size_t number = 0; next.begin < longest && result == MPI_SUCCESS; ++number) {
+    auto& of_slot = finish_copies_of(number);
+    const GatherRound round = std::exchange(next, start_round(number + 1, next.end));
+    result = PMPI_Allgatherv(MPI_IN_PLACE, 0, MPI_BYTE, slot_of(number), round.counts.data(), round.places.data(),
+                             MPI_BYTE, team.hosts->messages);
+    for (int rank = 0; rank < team.size && result == MPI_SUCCESS; ++rank)
+      of_slot.push_back(start_piece(round, number, rank, true));
   }
   for (std::size_t slot = 0; slot < copies.size(); ++slot) finish_copies_of(slot);
   throw_if_reported(result);
   collective.unpack();
+  if (sent_bytes > lengths[team.rank]) throw TooLong("this rank sends itself more than it has room for");
 }
 
 void exchange_by_messages(const Invocation& call, const Team& team, std::span<const BlockPair> blocks,

@@ -42,7 +42,7 @@ struct BlockPair {
 };
 
 /// An all-gather, whose blocks may be unequal. In place, this rank neither sends to itself nor receives from itself.
-void all_gather_across_hosts(Team& team, std::span<const BlockPair> blocks);
+void all_gather_across_hosts(Team& team, std::span<const BlockPair> blocks, bool in_place);
 
 /// Moves each block as a message of its own. `blocks` is by rank.
 void exchange_by_messages(const Invocation& call, const Team& team, std::span<const BlockPair> blocks,

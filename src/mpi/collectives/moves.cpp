@@ -70,6 +70,7 @@ class Exchange {
 
   /// Whether blocks are received into the memory that is being sent.
   [[nodiscard]] bool overwrites_sources() const { return in_place_ && flow_ == Flow::all_to_all; }
+  [[nodiscard]] bool is_in_place() const { return in_place_; }
   [[nodiscard]] bool has_one_source() const { return flow_ == Flow::all_gather; }
 
  private:
@@ -140,7 +141,7 @@ Result exchange_across_hosts(Call call, Team& team, const Exchange& exchange, st
     std::vector<BlockPair> blocks(team.size);
     for (int rank = 0; rank < team.size; ++rank) blocks[rank] = {exchange.sent_to(rank), exchange.received_from(rank)};
     if (exchange.has_one_source()) {
-      all_gather_across_hosts(team, blocks);
+      all_gather_across_hosts(team, blocks, exchange.is_in_place());
     } else {
       exchange_by_messages(call, team, blocks, exchange.overwrites_sources());
     }

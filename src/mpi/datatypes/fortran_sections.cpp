@@ -28,7 +28,7 @@ struct FortranDimension {
 }  // namespace
 
 /// The array descriptor of gfortran 8 and later. A FortranDimension for each of `rank` follows it.
-struct FortranArray {
+struct FortranArray {  // NOLINT(misc-use-internal-linkage): exported functions take it.
   void* first_element;
   std::size_t offset;
   std::size_t element_bytes;

@@ -90,6 +90,9 @@ transfer::Region region_at(std::uintptr_t address) {
   return region;
 }
 
-bool is_gpu_only(std::uintptr_t address) { return is_cuda_loaded() && is_gpu_only(region_at(address)); }
+bool is_gpu_only(std::uintptr_t address) {
+  // Until CUDA is loaded, asking whether it is takes the loader's lock.
+  return !is_heap_or_stack(address) && is_cuda_loaded() && is_gpu_only(region_at(address));
+}
 
 }  // namespace gpupeer::mpi

@@ -9,16 +9,17 @@
 
 namespace gpupeer::transfer {
 
-EndReport::EndReport(std::shared_ptr<ContextState> context, std::size_t words)
+template <class Rows>
+EndReport::EndReport(std::shared_ptr<ContextState> context, Rows& rows, std::size_t words)
     : context_(std::move(context)), stamp_(context_->next_report_stamp()), last_asked_(base::Clock::now()) {
-  ReportWords& rows = context_->report_words();
   words_ = std::span(rows.at(stamp_ % rows.size())).first(words);
   // The row may still hold this stamp from before the stamps wrapped around.
   for (std::uint32_t& each : words_) std::atomic_ref(each).store(stamp_ - 1, std::memory_order_relaxed);
 }
 
 EndReport EndReport::for_stream(std::shared_ptr<ContextState> context, CUstream stream) {
-  EndReport report(std::move(context), 1);
+  auto& rows = context->report_words().of_streams;
+  EndReport report(std::move(context), rows, 1);
   const CUdeviceptr word = driver::to_address(report.words_.data());
   if (driver::cuda().stream_write_value32.attempt(stream, word, report.stamp_, 0) != CUDA_SUCCESS) return {};
   return report;
@@ -33,13 +34,14 @@ EndReport EndReport::for_new_copy(std::shared_ptr<ContextState> context, const C
     driver::cuda().memcpy_async(copy.dst, copy.src, copy.bytes, stream);
     return for_stream(std::move(context), stream);
   }
-  constexpr std::size_t most_blocks = std::tuple_size_v<ReportWords::value_type>;
+  auto& rows = context->report_words().of_kernels;
+  const std::size_t most_blocks = rows.front().size();
   constexpr std::size_t most_warps_in_block = reporting_threads / warp_size;
   const std::size_t piece =
       base::round_up(base::divide_up(copy.bytes, most_blocks * most_warps_in_block), warp_size * word);
   const std::size_t pieces = base::divide_up(copy.bytes, piece);
   const std::size_t warps = std::min(pieces, most_warps_in_block);
-  EndReport report(std::move(context), base::divide_up(pieces, warps));
+  EndReport report(std::move(context), rows, base::divide_up(pieces, warps));
   driver::launch(kernel, report.words_.size(), warps * warp_size, stream, copy.dst, copy.src, copy.bytes, piece,
                  report.words_.data(), report.stamp_);
   return report;

@@ -15,10 +15,13 @@ namespace gpupeer::transfer {
 
 class ContextState;
 
-/// Reports take turns with these rows. Each block of a kernel writes the report's stamp to its own word of the row.
-using ReportWords = std::array<std::array<std::uint32_t, 128>, 8>;
+/// Reports take turns with these words, to which the GPU writes a report's stamp.
+struct ReportWords {
+  std::array<std::array<std::uint32_t, 1>, 1024> of_streams;
+  std::array<std::array<std::uint32_t, 128>, 8> of_kernels;  ///< A row has a word for each block.
+};
 
-/// The most threads in a block of that kernel.
+/// The most threads in a block of the kernel that reports.
 inline constexpr unsigned reporting_threads = 512;
 
 /// The functions that make one need its context to be current.
@@ -42,12 +45,13 @@ class EndReport {
   }
 
  private:
-  EndReport(std::shared_ptr<ContextState> context, std::size_t words);
+  template <class Rows>
+  EndReport(std::shared_ptr<ContextState> context, Rows& rows, std::size_t words);
 
   [[nodiscard]] bool has_come() const;
   [[nodiscard]] bool is_time_to_ask();
 
-  std::shared_ptr<ContextState> context_;  ///< Owns the words.
+  std::shared_ptr<ContextState> context_;  ///< Keeps the words, unless the program resets the context.
   std::uint32_t stamp_ = 0;
   std::span<std::uint32_t> words_;
   base::Clock::time_point last_asked_;

@@ -126,6 +126,35 @@ void try_truncation(const Trial& trial, const World& world, int bytes) {
   MPI_Comm_free(&comm);
 }
 
+/// Rank 0's block is expected to be much longer than it is, and then much shorter. Neither may leave a rank waiting.
+void try_all_gather_with_wrong_counts(const Trial& trial, const World& world, int bytes) {
+  MPI_Comm comm{};
+  MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+  MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
+  const int longest = 20 * bytes;
+  const Buffer sent(trial.context(), Kind::device, longest);
+  const Buffer received(trial.context(), Kind::device, static_cast<std::size_t>(longest) * world.size);
+  sent.write(support::noise(bytes, world.rank));
+  std::vector<int> counts(world.size, bytes);
+  std::vector<int> places(world.size);
+  for (int rank = 0; rank < world.size; ++rank) places[rank] = rank * longest;
+  const auto error_class_of = [&](int sent_bytes, int expected_bytes) {
+    counts.front() = expected_bytes;
+    const int result = MPI_Allgatherv(sent.pointer(), world.rank == 0 ? sent_bytes : bytes, MPI_BYTE,
+                                      received.pointer(), counts.data(), places.data(), MPI_BYTE, comm);
+    for (int rank = 0; rank < world.size; ++rank)
+      require(received.read(places[rank], bytes) == support::noise(bytes, rank), "the blocks of an all-gather");
+    int error_class = MPI_SUCCESS;
+    MPI_Error_class(result, &error_class);
+    return error_class;
+  };
+  require(error_class_of(bytes, bytes) == MPI_SUCCESS, "a communicator's first all-gather");
+  require(error_class_of(bytes, longest) == MPI_SUCCESS, "an all-gather with a block that is too short");
+  require(error_class_of(longest, bytes) == (world.rank == 0 ? MPI_ERR_TRUNCATE : MPI_SUCCESS),
+          "an all-gather with a block that is too long");
+  MPI_Comm_free(&comm);
+}
+
 }  // namespace
 
 void try_progress(Trial& trial) {
@@ -145,6 +174,7 @@ void try_failures_across_hosts(Trial& trial) {
   MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
   try_truncation(trial, world, bytes);
   MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_ARE_FATAL);
+  try_all_gather_with_wrong_counts(trial, world, bytes);
   for (unsigned round = 0; round < 4; ++round) {
     const driver::Context context = driver::create_context(0);
     const Buffer blocks(context.get(), Kind::device, std::size_t{bytes} * world.size);
