@@ -110,8 +110,8 @@ class ProtectionBuilder {
 
   [[nodiscard]] bool is_guarded() const { return !result_.guarded_pairs.empty(); }
 
-  /// The guard is needed if the program can see both ends of a vetoed link, or one end of a broken one, whose other end
-  /// may belong to another process. It cannot be used if one of the program's own vetoed GPUs has no UUID.
+  /// The guard is needed if the program can see both ends of a vetoed link. It is needed for any broken link too, since
+  /// a child may choose other GPUs. It cannot be used if one of the program's own vetoed GPUs has no UUID.
   void choose_guarded_pairs() {
     bool needed = false;
     for (const machine::Gpu& gpu : machine_->gpus) {
@@ -122,7 +122,8 @@ class ProtectionBuilder {
           result_.proven_pairs.push_back({*gpu.uuid, *other.uuid});
         if (!veto) continue;
         const int hidden = static_cast<int>(gpu.visible.is(false)) + static_cast<int>(other.visible.is(false));
-        needed = needed || hidden == 0 || (hidden == 1 && veto->objection == Objection::broken);
+        needed = needed || hidden == 0 || veto->objection == Objection::broken;
+        sees_guarded_gpu_ = sees_guarded_gpu_ || hidden < 2;
         guarded_.push_back(std::move(*veto));
       }
     }
@@ -159,6 +160,7 @@ class ProtectionBuilder {
     }
     const bool is_explained = !result_.vetoes.empty();
     if (!is_explained) result_.cause = cause_of(guarded_.front());
+    if (!sees_guarded_gpu_) return;  // The user has already kept the job away from these GPUs.
     result_.notes.push_back(
         fmt::format("The guard hides P2P on {} from the program, so CUDA copies through host memory there{}. "
                     "--no-guard turns that off.",
@@ -306,6 +308,7 @@ class ProtectionBuilder {
   UserVariables users_;
   std::vector<const Row*> usable_;  ///< The pairs that programs may use: neither vetoed nor refused.
   std::vector<Veto> guarded_;       ///< The vetoes among all GPUs of the machine, if the guard is on.
+  bool sees_guarded_gpu_ = false;
   std::optional<std::string> staging_fault_;
   const machine::Observation* untestable_ = nullptr;  ///< A check that can never run on a link that is left alone.
   Protection result_;

@@ -55,10 +55,17 @@ def test_the_program_finishes_with_the_right_answer_on_every_broken_rig(lab, mac
     }
 
 
-def test_a_child_may_choose_other_gpus_in_another_order(one_bad_pair):
+@pytest.mark.parametrize("parents_gpus", ["0,1", "0,3", ""])
+def test_a_child_may_choose_other_gpus_in_another_order(one_bad_pair, parents_gpus):
     child = ["env", "CUDA_VISIBLE_DEVICES=3,2,1", *RUNTIME, "peers"]
-    found = findings(one_bad_pair, "env", "CUDA_VISIBLE_DEVICES=0,1", *GUARDED, *child)
+    found = findings(one_bad_pair, "env", f"CUDA_VISIBLE_DEVICES={parents_gpus}", *GUARDED, *child)
     assert closed_pairs(found) == {"1-2", "2-1"}
+
+
+def test_a_job_that_is_kept_away_from_a_broken_pair_hears_nothing_of_it(one_bad_pair):
+    done = gpupeer("run", "--", "env", machine=one_bad_pair, env={"CUDA_VISIBLE_DEVICES": "0,3"})
+    assert (done.returncode, done.stderr) == (0, "")
+    assert "NCCL_P2P" not in done.stdout
 
 
 @pytest.mark.parametrize(
@@ -112,7 +119,7 @@ def test_it_is_loaded_only_where_there_is_something_to_do(one_bad_pair):
         return "libgpupeer-guard" in gpupeer("run", *options, "--", "env", machine=machine, env=env).stdout
 
     assert [preload(one_bad_pair), preload("single-gpu", "--fast")] == [True, True]
-    assert not any([preload("single-gpu"), preload("mixed-pair"), preload(one_bad_pair, CUDA_VISIBLE_DEVICES="0,3")])
+    assert not any([preload("single-gpu"), preload("mixed-pair"), preload("hanging-pair", CUDA_VISIBLE_DEVICES="0")])
 
 
 def test_a_child_that_does_not_use_cuda_does_not_even_load_the_driver(one_bad_pair):
