@@ -14,9 +14,11 @@ OperationRef make_operation(CUdeviceptr address, std::size_t bytes, transfer::En
   return make_operation(address, bytes, region, region.on_gpu() ? engine->context_for(region) : nullptr);
 }
 
-Endpoint::Endpoint(const Connection& connection, const EngineSource& engine, const ChannelOptions& options)
+Endpoint::Endpoint(const Connection& connection, const EngineSource& engine, const ChannelOptions& options,
+                   RingSendEnds ring_send_ends)
     : connection_(connection),
       on_hang_(options.on_hang),
+      ring_send_ends_(ring_send_ends),
       methods_(options, connection_),
       routes_(connection_),
       ring_out_(connection_.my_ring(), engine),

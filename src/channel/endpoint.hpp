@@ -13,7 +13,7 @@
 //   offered  `decline` or `no_route` arrives    fail the send, unless withdrawn       free
 //   moving   the push has finished              post `pushed`, finish the send        free
 //   moving   a chunk is in the ring             post `chunk`                          moving, or sent after the last
-//   sent     `received` arrives                 finish the send                       free
+//   sent     `received` arrives                 finish the send, if it is not yet     free
 //
 // The receiver's states, for each offer:
 //
@@ -68,11 +68,15 @@ enum class AcceptResult {
   later,      ///< Ask again: the link is being proven, or the data is not ready.
 };
 
+/// When a send that goes through a ring is done. In either case its id stays taken until the peer has all of it.
+enum class RingSendEnds { when_received, when_in_ring };
+
 /// It keeps no order among messages, and is not thread-safe. It waits only to close, and for one-time set-up. After any
 /// exception it must be closed.
 class Endpoint {
  public:
-  Endpoint(const Connection& connection, const EngineSource& engine, const ChannelOptions& options);
+  Endpoint(const Connection& connection, const EngineSource& engine, const ChannelOptions& options,
+           RingSendEnds ring_send_ends = RingSendEnds::when_received);
 
   /// False if too many offers are open. The receiver can tell offers apart by a `tag` that is not 0. An offer that
   /// is held can be neither withdrawn nor replaced.
@@ -147,6 +151,7 @@ class Endpoint {
 
   const Connection& connection_;
   decltype(ChannelOptions::on_hang) on_hang_;
+  RingSendEnds ring_send_ends_;
   MethodChooser methods_;
   SharedRouteReasons routes_;
   ExportCache exports_;
@@ -161,7 +166,7 @@ class Endpoint {
 
   std::vector<std::uint32_t> free_offer_ids_;
   struct Sending {
-    OperationRef operation;  ///< Null for an offer that was withdrawn.
+    OperationRef operation;  ///< Null for an offer that was withdrawn, or a send that has ended in the ring.
     enum class Phase { free, offered, moving, sent } phase = Phase::free;
   };
   std::array<Sending, offer_ids> sending_;

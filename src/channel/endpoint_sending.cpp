@@ -81,9 +81,10 @@ void Endpoint::handle_early_accepts() {
 void Endpoint::handle_answer(const ControlMessage& message) {
   Sending& sending = sending_.at(message.offer_id);
   const OperationRef& send = sending.operation;
-  const bool expected = sending.phase == Sending::Phase::offered ||
-                        (sending.phase == Sending::Phase::sent && message.type == ControlType::received);
-  if (!expected || (!send && message.type != ControlType::decline)) fail_protocol("an answer to no offer");
+  const bool expected = sending.phase == Sending::Phase::offered
+                            ? send || message.type == ControlType::decline
+                            : sending.phase == Sending::Phase::sent && message.type == ControlType::received;
+  if (!expected) fail_protocol("an answer to no offer");
   if (message.type == ControlType::decline) {
     finish_send(message.offer_id, send ? too_long(send->bytes, message.bytes) : nullptr);
     return;
@@ -92,7 +93,7 @@ void Endpoint::handle_answer(const ControlMessage& message) {
     finish_send(message.offer_id, make_error(base::ErrorKind::no_route, routes_.read(message.route).reason));
     return;
   }
-  send->route = routes_.read(message.route);
+  if (send) send->route = routes_.read(message.route);
   if (message.type == ControlType::received) {
     finish_send(message.offer_id);
     return;
@@ -158,7 +159,10 @@ void Endpoint::on_outward_copy_finished(QueuedCopy& entry) {
   }
   post({entry.uses_gpu_ring ? ControlType::chunk_in_gpu_ring : ControlType::chunk, offer_id, entry.copy.bytes,
         entry.position, routes_.write(entry.operation->route)});
-  if (entry.last) sending_.at(offer_id).phase = Sending::Phase::sent;
+  if (!entry.last) return;
+  Sending& sending = sending_.at(offer_id);
+  sending.phase = Sending::Phase::sent;
+  if (ring_send_ends_ == RingSendEnds::when_in_ring) std::exchange(sending.operation, nullptr)->finish();
 }
 
 void Endpoint::finish_send(std::uint32_t offer_id, std::exception_ptr error) {

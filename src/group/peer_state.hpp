@@ -14,7 +14,7 @@ namespace gpupeer::group {
 class PeerState {
  public:
   PeerState(channel::Connection to_peer, const channel::EngineSource& engine, const channel::ChannelOptions& options)
-      : connection_(std::move(to_peer)), endpoint_(connection_, engine, options) {}
+      : connection_(std::move(to_peer)), endpoint_(connection_, engine, options, channel::RingSendEnds::when_in_ring) {}
 
   [[nodiscard]] channel::Endpoint& endpoint() { return endpoint_; }
   [[nodiscard]] const std::exception_ptr& failure() const { return failure_; }

@@ -33,7 +33,8 @@ struct Membership {
 };
 
 /// The sender of a message offers its data under an id, and tells the receiver that id by means of its own. The
-/// receiver then claims the data. Messages are in no order among themselves.
+/// receiver then claims the data. Messages are in no order among themselves. A send is done once its buffer has been
+/// read, which may be before the receiver has the data.
 ///
 /// Thread-safe. From the first message on, a background thread makes progress whenever no caller does. It is an
 /// interface so that the MPI layer can use the one in libgpupeer.so.
