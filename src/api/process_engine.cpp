@@ -68,6 +68,7 @@ collective::Options collective_options(double timeout, collective::Options optio
         std::chrono::ceil<std::chrono::milliseconds>(std::chrono::duration<double>(std::min(timeout, year)));
   options.links = channel_options();
   options.links.resolver = prove::resolve_for_collective;
+  options.on_corruption = prove::record_corrupted_push;
   return options;
 }
 

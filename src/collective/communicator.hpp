@@ -22,6 +22,9 @@ struct Options {
   /// Orders a graph's replays against the group's other calls and replays, at the cost of an event for each call.
   bool orders_replays = false;
   bool has_own_thread = false;  ///< No thread makes the calls of two ranks, even if they are in one process.
+  /// Called by the sending rank, with the UUIDs of both GPUs, for a direct link that corrupted the data of the group's
+  /// test of itself. Its errors are ignored.
+  std::function<void(const std::string& src_uuid, const std::string& dst_uuid)> on_corruption;
 };
 
 /// A rank's name for its group, and its place there.

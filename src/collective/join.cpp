@@ -15,16 +15,32 @@ void require_right_result(Trial& trial, const Call& call) {
     base::fail(ErrorKind::no_route, "a test of the group delivered wrong data");
 }
 
+std::size_t long_call_bytes(const Tuning& tuning) { return tuning.lanes * tuning.least_step * (slot_count + 1); }
+
 /// Each protocol runs on as many lanes as it ever uses, and for long enough to use each slot a second time.
 void check_protocols(Communicator& communicator) {
   const Tuning& tuning = communicator.tuning();
   const std::size_t ranks = communicator.roster().size();
   const std::size_t short_call = std::min(longest_short_part(ranks, tuning), tuning.shard_from - 1) / 4 * 4;
-  const std::size_t long_call = tuning.lanes * tuning.least_step * (slot_count + 1);
+  const std::size_t long_call = long_call_bytes(tuning);
   Trial trial(communicator, std::max(long_call, short_call));
   for (int repeat = 0; repeat < 3; ++repeat) require_right_result(trial, trial.make_call(Kind::all_reduce, short_call));
   require_right_result(trial, trial.make_call(Kind::all_reduce, long_call));
   require_right_result(trial, trial.make_call(Kind::all_to_all, long_call / ranks / 4 * 4));
+}
+
+/// The GPUs that this rank's pushes do not reach intact. In an all-to-all, each part of a result has crossed one link.
+std::vector<std::string> find_corrupted_readers(Communicator& communicator) {
+  const Roster& roster = communicator.roster();
+  const std::size_t part = long_call_bytes(communicator.tuning());
+  Trial trial(communicator, part * roster.size());
+  const auto wrong_parts = trial.wrong_parts_of(trial.make_call(Kind::all_to_all, part), trial.run_by_gpupeer());
+  std::vector<std::string> gpus;
+  for (unsigned reader = 0; reader < roster.size(); ++reader) {
+    const bool is_pushed = communicator.mailboxes().route_to(reader).kind == transfer::RouteKind::direct;
+    if (is_pushed && (wrong_parts[reader] >> roster.rank() & 1U) != 0) gpus.push_back(communicator.gpus()[reader]);
+  }
+  return gpus;
 }
 
 /// Finds the least size from which copy engines are clearly faster, if any. Both give the same bits, so the choice need
@@ -72,9 +88,16 @@ void race_shards_for_root(Communicator& communicator) {
   communicator.shard_for_root_from(least_won);
 }
 
-void test(Communicator& communicator, const Options& options) {
+/// If it throws because data was wrong, it fills in `corrupted_readers` first.
+void test(Communicator& communicator, const Options& options, std::vector<std::string>& corrupted_readers) {
   communicator.set_limits(trial_timeout);
-  check_protocols(communicator);
+  try {
+    check_protocols(communicator);
+  } catch (const base::Error& error) {
+    if (error.kind() == ErrorKind::no_route && communicator.mailboxes().has_pushes())
+      corrupted_readers = find_corrupted_readers(communicator);
+    throw;
+  }
   if (communicator.roster().size() > 2) race_shards_for_root(communicator);
   if (communicator.can_use_copy_engines()) race_copy_engines(communicator);
   communicator.set_limits(options.timeout);
@@ -87,8 +110,9 @@ void test(Communicator& communicator, const Options& options) {
 std::unique_ptr<Communicator> join(const Identity& identity, transfer::Engine& engine, Options options) {
   const driver::RelaxedCapture relaxed;
   auto communicator = std::make_unique<Communicator>(identity, engine, options);
+  std::vector<std::string> corrupted_readers;
   try {
-    test(*communicator, options);
+    test(*communicator, options, corrupted_readers);
     return communicator;
   } catch (const base::Error& error) {
     Roster& roster = communicator->roster();
@@ -108,7 +132,15 @@ std::unique_ptr<Communicator> join(const Identity& identity, transfer::Engine& e
   }
   communicator.reset();
   options.links.force = transfer::Force::staged;
-  return join(identity, engine, options);
+  communicator = join(identity, engine, options);
+  // Only now is it known that the links were at fault, and not the GPUs.
+  for (const std::string& reader : corrupted_readers) {
+    try {
+      if (options.on_corruption) options.on_corruption(communicator->gpus().at(identity.rank), reader);
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): this group is safe all the same.
+    }
+  }
+  return communicator;
 }
 
 }  // namespace gpupeer::collective

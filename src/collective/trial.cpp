@@ -62,6 +62,10 @@ void Trial::finish() {
 }
 
 bool Trial::gives_right_result(const Call& call, const Run& run) {
+  return std::ranges::max(wrong_parts_of(call, run)) == 0;
+}
+
+std::vector<unsigned> Trial::wrong_parts_of(const Call& call, const Run& run) {
   Roster& roster = communicator_.roster();
   const std::size_t count = call.bytes / sizeof(float);
   std::vector<float> values(count * (has_src_parts(call.kind) ? roster.size() : 1));
@@ -79,8 +83,8 @@ bool Trial::gives_right_result(const Call& call, const Run& run) {
   finish();
   unsigned wrong = 0;
   for (std::size_t i = 0; i < values.size(); ++i)
-    wrong |= values[i] != expected_value(call.kind, runs_, roster, count, i) ? 1 : 0;
-  return std::ranges::max(roster.exchange(wrong)) == 0;
+    wrong |= values[i] != expected_value(call.kind, runs_, roster, count, i) ? 1U << i / count : 0;
+  return roster.exchange(wrong);
 }
 
 double Trial::time(const Call& call, const Run& run, int repeats) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <functional>
+#include <vector>
 
 #include "collective/communicator.hpp"
 
@@ -27,6 +28,8 @@ class Trial {
 
   /// Runs a call once on new data. Returns whether every rank got the right result.
   [[nodiscard]] bool gives_right_result(const Call& call, const Run& run);
+  /// The same, but returns for each rank a bit for every part of its destination that was wrong.
+  [[nodiscard]] std::vector<unsigned> wrong_parts_of(const Call& call, const Run& run);
 
   /// The seconds that a call takes when `repeats` follow each other, on the slowest rank. All ranks get the same
   /// figure.

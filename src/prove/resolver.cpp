@@ -72,6 +72,14 @@ links::Choice resolve(const Uuids& uuids, const links::Needs& needs, std::option
   }
 }
 
+void record_failure(const Uuids& uuids, machine::Check check, machine::Result result, const char* detail) {
+  const store::Store store;
+  const Machine machine = recall_gpus(store, uuids);
+  const machine::GpuPair pair{find_gpu_by_uuid(machine, uuids[0])->index, find_gpu_by_uuid(machine, uuids[1])->index};
+  store.record(machine, {{.pair = pair, .check = check, .result = result, .detail = detail}});
+  transfer::ChoiceCache::invalidate_all();
+}
+
 }  // namespace
 
 links::Choice resolve_for_copies(const std::string& src_uuid, const std::string& dst_uuid) {
@@ -96,14 +104,13 @@ links::Choice recall_choice(const std::string& src_uuid, const std::string& dst_
 }
 
 void record_ipc_hang(const std::string& src_uuid, const std::string& dst_uuid) {
-  const store::Store store;
-  const Machine machine = recall_gpus(store, {src_uuid, dst_uuid});
-  store.record(machine,
-               {{.pair = {find_gpu_by_uuid(machine, src_uuid)->index, find_gpu_by_uuid(machine, dst_uuid)->index},
-                 .check = machine::Check::ipc_legacy,
-                 .result = machine::Result::hang,
-                 .detail = "a program's copy through a channel hung"}});
-  transfer::ChoiceCache::invalidate_all();
+  record_failure({src_uuid, dst_uuid}, machine::Check::ipc_legacy, machine::Result::hang,
+                 "a program's copy through a channel hung");
+}
+
+void record_corrupted_push(const std::string& src_uuid, const std::string& dst_uuid) {
+  record_failure({src_uuid, dst_uuid}, machine::Check::kernel_write, machine::Result::wrong_data,
+                 "a program's group of ranks found this in its test of itself");
 }
 
 }  // namespace gpupeer::prove

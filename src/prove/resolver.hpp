@@ -26,5 +26,7 @@ namespace gpupeer::prove {
 
 /// Stores that a program's copy through CUDA IPC hung, so that everybody keeps off that link from now on.
 void record_ipc_hang(const std::string& src_uuid, const std::string& dst_uuid);
+/// The same for wrong data that a collective's kernel pushed over a link.
+void record_corrupted_push(const std::string& src_uuid, const std::string& dst_uuid);
 
 }  // namespace gpupeer::prove

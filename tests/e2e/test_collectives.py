@@ -70,6 +70,19 @@ def test_the_groups_own_test_catches_a_link_that_was_taken_for_good(machine_like
     assert errors.count("goes through host memory, because its direct links failed") == 1
 
 
+def test_a_link_that_has_gone_bad_since_its_proof_is_recorded_and_no_other(machine_like, tmp_path):
+    env = {"GPUPEER_CACHE_DIR": tmp_path / "cache"}
+    three = {"gpus": {"2": {}}, "boot_id": "one"}
+    assert gpupeer("doctor", machine=machine_like(**three), env=env).returncode == 0
+    machine = machine_like(**three, faults=[{"kind": "flip", "from": 1, "to": 2}])
+    lines, errors = processes(machine, 3, env=env)
+    assert lines[3:] == ["right"] * 3, errors
+    assert "Broken: GPU pair 1-2." in gpupeer("run", "--", "true", machine=machine, env=env).stderr
+    lines, errors = processes(machine, 3, env=env)
+    assert routes_in(lines) == ["rank 0: - direct direct", "rank 1: direct - staged", "rank 2: direct staged -"]
+    assert (lines[3:], errors) == (["right"] * 3, "")
+
+
 def test_a_host_link_that_corrupts_is_an_error_on_all_ranks(machine_like):
     lines, _ = processes(machine_like("tests/rigs/host-link-corrupts.json"), 2, env={"GPUPEER_ROUTE": "staged"})
     assert lines == ["failed: a test of the group delivered wrong data"] * 2
