@@ -40,7 +40,11 @@ std::string run_once(const Script& script, const Script::Data& data, const Ranks
   if (graphs.empty()) queue_calls(script, ranks, 2);
   std::ranges::for_each(graphs, &Graph::launch);
   ranks.synchronize();
-  for (unsigned rank = 0; rank < ranks.size(); ++rank) ranks[rank].roster().check();
+  try {
+    for (unsigned rank = 0; rank < ranks.size(); ++rank) ranks[rank].roster().check();
+  } catch (const base::Error& error) {
+    return error.what();
+  }
   return script.compare(data);
 }
 
@@ -110,10 +114,11 @@ TEST(Collective, StaysRightOverManyMixedCalls) {
     const std::vector<Graph> graphs = capture_calls(small, ranks);
     for (int round = 0; round < (real ? 134 : 1); ++round)
       ASSERT_EQ(run_once(small, data.at(round % data.size()), ranks, round % 2 == 0 ? graphs : std::vector<Graph>()),
-                "");
+                "")
+          << size << " ranks, round " << round;
     if (!real) continue;
     const Script large(size, contexts_of(ranks), 14, 6 * base::mib);
-    ASSERT_EQ(run_once(large, large.make_data(1), ranks), "");
+    ASSERT_EQ(run_once(large, large.make_data(1), ranks), "") << size << " ranks, long calls";
   }
 }
 
