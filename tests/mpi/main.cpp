@@ -3,7 +3,10 @@
 #include <mpi.h>
 
 #include <array>
+#include <atomic>
+#include <cerrno>
 #include <cstdio>
+#include <ctime>
 #include <string_view>
 
 #include "rig.hpp"
@@ -43,6 +46,19 @@ bool swaps_in_a_session() {
 }  // namespace
 #endif
 
+namespace {
+std::atomic<bool> oversleeps = false;
+}  // namespace
+
+/// One rank wakes late from the layer's pause in MPI_Finalize. MPICH 4.0 hangs between hosts if the layer polls then.
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): the header's names are reserved.
+extern "C" [[gnu::visibility("default")]] int nanosleep(const timespec* duration, timespec* left) {
+  constexpr timespec delay{.tv_sec = 0, .tv_nsec = 100'000'000};
+  if (oversleeps && duration->tv_nsec > delay.tv_nsec) ::clock_nanosleep(CLOCK_MONOTONIC, 0, &delay, nullptr);
+  errno = ::clock_nanosleep(CLOCK_MONOTONIC, 0, duration, left);
+  return errno == 0 ? 0 : -1;
+}
+
 int main(int argc, char** argv) {
   testing::InitGoogleTest(&argc, argv);
   const std::string_view mode = argc > 1 ? argv[1] : "";
@@ -56,6 +72,9 @@ int main(int argc, char** argv) {
   static std::array<char, BUFSIZ> line;
   std::setvbuf(stdout, line.data(), _IOLBF, line.size());
   const int result = RUN_ALL_TESTS();
+  int rank = 0;
+  MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+  oversleeps = rank == 1;
   MPI_Finalize();
   return provided == wanted ? result : 1;
 }

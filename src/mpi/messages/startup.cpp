@@ -101,6 +101,7 @@ std::unique_ptr<HostRanks> join_host_ranks(const std::vector<RankInfo>& all_rank
 
 /// MPICH 4.0 over UCX's TCP hangs in MPI_Finalize if one rank begins it while another is still polling MPI, with or
 /// without the layer. The layer's last barrier invites that, so each rank gives the others time to leave it.
+/// No call of MPI's may follow, since even freeing a request polls.
 void let_other_hosts_stop_polling() {
 #ifdef MPICH_VERSION
   int size = 0;
@@ -130,11 +131,13 @@ int shut_down(MPI_Comm /*self*/, int /*key*/, void* /*value*/, void* /*extra*/) 
       host->group->warn_of_shared_gpus();
       host->group->stop();
     }
+    {
+      const LayerLock lock;
+      free_placeholders();
+    }
     let_other_hosts_stop_polling();
     is_running = false;
     has_host_ranks = false;
-    const LayerLock lock;
-    free_placeholders();
     return MPI_SUCCESS;
   });
 }
