@@ -26,16 +26,12 @@ bool PeerState::try_progress(bool check_liveness) {
   bool any = endpoint_.poll();
   for (auto& arrived = endpoint_.offers(); !arrived.empty(); arrived.pop_front()) {
     offers_.at(arrived.front().offer_id) = arrived.front();
-    if (arrived.front().tag != 0) unexpected_.push_back(arrived.front());
+    if (arrived.front().tag != 0) unexpected_.push_back(arrived.front().offer_id);
   }
   if (!unexpected_.empty()) claim_expected_offers();
   for (auto& [offer_id, receive] : claims_) {
-    std::optional<channel::Offer>& offer = offers_.at(offer_id);
-    if (!offer) continue;
-    endpoint_.lock_offer(*offer);
-    if (endpoint_.accept(*offer, receive) == channel::AcceptResult::later) continue;
-    offer.reset();
-    receive = nullptr;
+    endpoint_.lock_offer(offers_.at(offer_id));
+    if (endpoint_.accept(offers_.at(offer_id), receive) != channel::AcceptResult::later) receive = nullptr;
   }
   any = std::erase_if(claims_, [](const auto& claim) { return !claim.second; }) != 0 || any;
   if (check_liveness) {
@@ -48,9 +44,9 @@ bool PeerState::try_progress(bool check_liveness) {
 
 void PeerState::claim_expected_offers() {
   for (auto& [tag, receive] : expected_) {
-    const auto offer = std::ranges::find(unexpected_, tag, &channel::Offer::tag);
+    const auto offer = std::ranges::find(unexpected_, tag, [&](std::uint32_t id) { return offers_.at(id).tag; });
     if (offer == unexpected_.end()) continue;
-    claim(offer->offer_id, std::exchange(receive, nullptr));
+    claim(*offer, std::exchange(receive, nullptr));
     unexpected_.erase(offer);
   }
   std::erase_if(expected_, [](const auto& entry) { return !entry.second; });

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <array>
-#include <optional>
 #include <utility>
 #include <vector>
 
@@ -19,7 +18,7 @@ class PeerState {
   [[nodiscard]] channel::Endpoint& endpoint() { return endpoint_; }
   [[nodiscard]] const std::exception_ptr& failure() const { return failure_; }
 
-  /// Receives the offer with that id, which the peer has made.
+  /// Receives the offer with that id, which the peer has posted already.
   void claim(std::uint32_t offer_id, const channel::OperationRef& receive) { claims_.emplace_back(offer_id, receive); }
   /// Receives the peer's next offer with that tag, whenever it comes.
   void expect(std::uint64_t tag, const channel::OperationRef& receive) { expected_.emplace_back(tag, receive); }
@@ -38,8 +37,8 @@ class PeerState {
 
   channel::Connection connection_;
   channel::Endpoint endpoint_;
-  std::array<std::optional<channel::Offer>, channel::offer_ids> offers_;  ///< By id, until they are accepted.
-  std::vector<channel::Offer> unexpected_;  ///< The offers with a tag that nobody has claimed, oldest first.
+  std::array<channel::Offer, channel::offer_ids> offers_;  ///< By id.
+  std::vector<std::uint32_t> unexpected_;  ///< The ids of the offers with a tag that nobody has claimed, oldest first.
   std::vector<std::pair<std::uint64_t, channel::OperationRef>> expected_;
   std::vector<std::pair<std::uint32_t, channel::OperationRef>> claims_;  ///< Those that have not been accepted yet.
   std::exception_ptr failure_;

@@ -89,7 +89,7 @@ void carry_in_pieces(const OperationRef& input, const OperationRef& output, Carr
   const HostMemory slots = pinned_memory(2 * piece_bytes, either->address);
   const auto slot_at = [&](std::size_t offset) { return slots.get() + offset % (2 * piece_bytes); };
   const auto start = [&](const OperationRef& run, std::size_t offset, bool uploads) {
-    return start_copy(run, offset, length_at(std::min(offset, bytes)), slot_at(offset), uploads);
+    return start_copy(run, offset, piece_bytes, slot_at(offset), uploads);
   };
   group::LocalWork download = start(input, 0, false);
   std::array<group::LocalWork, 2> uploads;  // By slot.
