@@ -2,7 +2,7 @@
 foreach(abi openmpi mpich)
   if(TARGET mpi::${abi})
     add_executable(mpi-messages-${abi} main.cpp ordering.cpp random_programs.cpp requests.cpp rules.cpp)
-    target_include_directories(mpi-messages-${abi} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+    target_include_directories(mpi-messages-${abi} PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/tests)
     target_compile_options(mpi-messages-${abi} PRIVATE -O0)
     target_link_libraries(mpi-messages-${abi} PRIVATE gpupeer_driver mpi::${abi} GTest::gtest)
     set_target_properties(mpi-messages-${abi} PROPERTIES SKIP_BUILD_RPATH ON)

@@ -1,11 +1,10 @@
 // A call uses a GPU buffer only after the work that is already on the default stream. One-sided calls take such
 // buffers.
-#include <atomic>
 #include <optional>
 #include <thread>
 
-#include "base/deadline.hpp"
 #include "rig.hpp"
+#include "transfer/rig.hpp"
 
 namespace gpupeer::mpi_test {
 namespace {
@@ -30,32 +29,9 @@ TEST_F(Ordering, ASendReadsWhatTheDefaultStreamHasYetToWrite) {
   receive(Kind::device, 64, 1);
 }
 
-/// Holds the default stream up until it is destroyed, which waits for the stream.
-class Gate {
- public:
-  Gate() {
-    const driver::ContextScope scope(context());
-    const auto wait = [](void* flag) {
-      static_cast<void>(base::Deadline(std::chrono::seconds(20)).wait_for([&] {
-        return static_cast<std::atomic<bool>*>(flag)->load();
-      }));
-      *static_cast<std::atomic<bool>*>(flag) = true;
-    };
-    test_cuda().launch_host_func(nullptr, wait, &open_);
-  }
-  Gate(const Gate&) = delete;
-  Gate& operator=(const Gate&) = delete;
-  ~Gate() {
-    open_ = true;
-    driver::release_in(context(), driver::cuda_in_use().stream_synchronize, CUstream{});
-  }
+using transfer::Gate;
 
-  /// True before the end only if the gate has given up waiting.
-  [[nodiscard]] bool is_open() const { return open_; }
-
- private:
-  std::atomic<bool> open_ = false;
-};
+driver::BoundStream default_stream() { return {context(), nullptr}; }
 
 /// So many messages at once share their queries of the default stream.
 class OrderingOfASeries : public Job {
@@ -91,7 +67,7 @@ TEST_F(OrderingOfASeries, SendsReturnAtOnceAndWaitOnlyForTheWorkBeforeThem) {
   std::optional<Gate> gate;
   const auto first = start(early);
   if (rank == 0) {
-    gate.emplace();
+    gate.emplace().hold(default_stream());
     copy_late(late, other);
   }
   const auto second = start(late);
@@ -108,7 +84,7 @@ TEST_F(OrderingOfASeries, SendsReturnAtOnceAndWaitOnlyForTheWorkBeforeThem) {
 
 TEST_F(OrderingOfASeries, SendsReturnAtOnceAndAFailedTestDoesNotWaitForTheirFreedReceives) {
   std::optional<Gate> gate;
-  if (rank == 0) gate.emplace();
+  if (rank == 0) gate.emplace().hold(default_stream());
   std::vector<MPI_Request> requests = start(rank == 0 ? early : late);
   PMPI_Barrier(comm);
   MPI_Request last = MPI_REQUEST_NULL;
@@ -131,7 +107,7 @@ TEST_F(OrderingOfASeries, ReceivesWaitOnlyForTheWorkBeforeThem) {
   std::optional<Gate> gate;
   const auto first = start(early);
   if (rank == 1) {
-    gate.emplace();
+    gate.emplace().hold(default_stream());
     copy_late(other, late);
   }
   const auto second = start(rank == 0 ? early : late);
@@ -151,7 +127,8 @@ TEST_F(Ordering, AMatchedReceiveReturnsAtOnceAndLeavesWhatTheDefaultStreamHasYet
   MPI_Request request = MPI_REQUEST_NULL;
   MPI_Mprobe(0, 0, comm, &message, MPI_STATUS_IGNORE);
   {
-    const Gate gate;
+    Gate gate;
+    gate.hold(default_stream());
     copy_late(saved, memory);
     MPI_Imrecv(memory.pointer(), 64, MPI_BYTE, &message, &request);
     EXPECT_FALSE(gate.is_open());

@@ -77,13 +77,14 @@ class Gate {
   Gate& operator=(const Gate&) = delete;
   ~Gate() {
     open();
-    for (const TestStream* stream : held_) stream->wait();
+    for (const driver::BoundStream& stream : held_) stream.synchronize();
   }
 
-  void hold(const TestStream& stream) {
-    const driver::ContextScope scope(stream.context());
-    test_cuda().launch_host_func(stream.get(), [](void* gate) { static_cast<Gate*>(gate)->pass(); }, this);
-    held_.push_back(&stream);
+  void hold(const TestStream& stream) { hold(driver::BoundStream{stream.context(), stream.get()}); }
+  void hold(const driver::BoundStream& stream) {
+    const driver::ContextScope scope(stream.context);
+    test_cuda().launch_host_func(stream.stream, [](void* gate) { static_cast<Gate*>(gate)->pass(); }, this);
+    held_.push_back(stream);
   }
   void open() {
     const std::lock_guard lock(mutex_);
@@ -105,7 +106,7 @@ class Gate {
   std::mutex mutex_;
   std::condition_variable opened_;
   bool open_ = false;
-  std::vector<const TestStream*> held_;
+  std::vector<driver::BoundStream> held_;
 };
 
 /// A source full of noise, and a destination to bring it to.
