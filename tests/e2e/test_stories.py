@@ -82,6 +82,7 @@ def test_a_hang_is_survived_explained_and_routed_around(copy_program):
     assert causes(report)[:3] == suspects
     assert report["findings"][0]["gpus"] == [0, 1]
     assert "iommu=pt" in text
+    assert "gpupeer run -- ./your-program" in text
     assert output(*on("hanging-pair", copy_program)).startswith("staged: ")
     assert "export NCCL_P2P_DISABLE=1" in output("gpupeer", "env", "report.json")
 
