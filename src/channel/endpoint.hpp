@@ -13,7 +13,7 @@
 //   offered  `decline` or `no_route` arrives    fail the send, unless withdrawn       free
 //   moving   the push has finished              post `pushed`, finish the send        free
 //   moving   a chunk is in the ring             post `chunk`                          moving, or sent after the last
-//   sent     `received` arrives                 finish the send, if it is not yet     free
+//   sent     `received` arrives                 finish the send, unless it is done    free
 //
 // The receiver's states, for each offer:
 //

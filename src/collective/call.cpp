@@ -17,7 +17,7 @@ void check_buffer(const char* name, Range range) {
     base::fail(ErrorKind::bad_input, "the {} is in pageable host memory, which no kernel can reach", name);
   // Even with peer access, a kernel must not use a link that nobody has proven.
   const CUdevice own = driver::current_device();
-  if (region.on_gpu() && region.kind != transfer::MemoryKind::managed && region.device != own)
+  if (region.only_on_gpu() && region.device != own)
     base::fail(ErrorKind::bad_input, "the {} is on device {}, but this rank is on device {}", name, region.device, own);
   if (!region.addressable)
     base::fail(ErrorKind::bad_input, "the {} is not in memory that this rank's GPU can reach", name);

@@ -105,10 +105,7 @@ group::LocalWork make_local_copy(const channel::EngineSource& engine, const chan
       return true;
     };
   }
-  const auto is_gpu_memory = [](const channel::Operation& end) {
-    return end.region.kind != transfer::MemoryKind::managed;
-  };
-  const bool is_within_gpu = to.context == from.context && is_gpu_memory(to) && is_gpu_memory(from);
+  const bool is_within_gpu = to.context == from.context && to.region.only_on_gpu() && from.region.only_on_gpu();
   const driver::BoundStream stream = engine().own_stream_in(to.context != nullptr ? to.context : from.context);
   return on_stream(stream, [=, &engine = engine()] {
     if (is_within_gpu) return engine.copy_within_gpu(copy, stream);

@@ -308,7 +308,7 @@ class ProtectionBuilder {
   UserVariables users_;
   std::vector<const Row*> usable_;  ///< The pairs that programs may use: neither vetoed nor refused.
   std::vector<Veto> guarded_;       ///< The vetoes among all GPUs of the machine, if the guard is on.
-  bool sees_guarded_gpu_ = false;
+  bool sees_guarded_gpu_ = false;   ///< The program can see at least one GPU of those vetoes.
   std::optional<std::string> staging_fault_;
   const machine::Observation* untestable_ = nullptr;  ///< A check that can never run on a link that is left alone.
   Protection result_;

@@ -110,7 +110,7 @@ void record_ipc_hang(const std::string& src_uuid, const std::string& dst_uuid) {
 
 void record_corrupted_push(const std::string& src_uuid, const std::string& dst_uuid) {
   record_failure({src_uuid, dst_uuid}, machine::Check::kernel_write, machine::Result::wrong_data,
-                 "a program's group of ranks found this in its test of itself");
+                 "a program's collectives saw this when they tested the link");
 }
 
 }  // namespace gpupeer::prove

@@ -20,7 +20,7 @@ constexpr std::size_t largest_upload_without_wait = 4 * base::mib;
 /// in host memory already.
 bool suits_threads(const Plan& plan) {
   const Region& other = plan.src.kind == MemoryKind::pageable ? plan.dst : plan.src;
-  return plan.pageable() && other.on_gpu() && other.kind != MemoryKind::managed;
+  return plan.pageable() && other.only_on_gpu();
 }
 
 /// Whether the driver has finished with the pageable end when its asynchronous copy returns. It has if it must pass the

@@ -23,6 +23,8 @@ struct Region {
   bool has_synchronous_copies = false;  ///< CU_POINTER_ATTRIBUTE_SYNC_MEMOPS is set.
 
   [[nodiscard]] bool on_gpu() const { return kind != MemoryKind::pageable && kind != MemoryKind::pinned; }
+  /// Unlike managed memory, it always stays on its GPU, and the host would fault on it.
+  [[nodiscard]] bool only_on_gpu() const { return on_gpu() && kind != MemoryKind::managed; }
   [[nodiscard]] bool holds(CUdeviceptr address) const { return address - begin < end - begin; }
 };
 

@@ -8,7 +8,8 @@
 
 namespace gpupeer::collective {
 
-/// A block collects the chunks of all ranks in its shared memory. A packet's data begins at any even offset there.
+/// Two bytes. A block collects the chunks of all ranks in its shared memory. A packet's data begins at any even offset
+/// there.
 using Pair = unsigned short __attribute__((may_alias));
 
 /// The part of one thread that moves data. Those threads are divided evenly among the ranks.

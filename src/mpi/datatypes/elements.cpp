@@ -9,7 +9,7 @@
 namespace gpupeer::mpi {
 namespace {
 
-/// Its address is 0 if no byte of the buffer is on a GPU. A byte of managed memory is returned only if there is no
+/// Finds a byte of the buffer that is on a GPU. A byte of managed memory is returned only if there is no
 /// other, so that the result tells whether the host would fault on the buffer.
 GpuByte find_gpu_byte(std::uintptr_t base, std::int64_t count, const Layout& layout) {
   GpuByte found;
@@ -17,7 +17,7 @@ GpuByte find_gpu_byte(std::uintptr_t base, std::int64_t count, const Layout& lay
   const auto settles = [&](std::uintptr_t address) {
     const transfer::Region region = region_at(address);
     if (region.on_gpu()) found = {address, region};
-    return is_gpu_only(region);
+    return region.only_on_gpu();
   };
   for (const std::int64_t offset : layout.probe_offsets) {
     if (settles(base + offset)) return found;

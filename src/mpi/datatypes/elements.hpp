@@ -23,6 +23,7 @@ namespace gpupeer::mpi {
 /// elements and for a null type, which the real call may judge. Starts no CUDA.
 [[nodiscard]] bool touches_gpu(const void* buffer, MPI_Count count, MPI_Datatype type);
 
+/// One byte of a buffer that is on a GPU, and the allocation that holds it. The address is 0 if there is no such byte.
 struct GpuByte {
   std::uintptr_t address = 0;
   transfer::Region region;

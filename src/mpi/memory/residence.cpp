@@ -81,7 +81,7 @@ bool is_cuda_loaded() noexcept {
 transfer::Region region_at(std::uintptr_t address) {
   if (is_heap_or_stack(address)) return {};
   const transfer::Region region = transfer::peek_at_region(address);
-  if (is_gpu_only(region) && !region.has_synchronous_copies) {
+  if (region.only_on_gpu() && !region.has_synchronous_copies) {
     // Programs call MPI straight after cudaMemcpy or cudaMemset, which may return before the data has landed. This
     // waits for those, and makes later ones wait. Only memory from cudaMalloc is sure to allow it.
     unsigned synchronous = 1;
@@ -92,7 +92,7 @@ transfer::Region region_at(std::uintptr_t address) {
 
 bool is_gpu_only(std::uintptr_t address) {
   // Until CUDA is loaded, asking whether it is takes the loader's lock.
-  return !is_heap_or_stack(address) && is_cuda_loaded() && is_gpu_only(region_at(address));
+  return !is_heap_or_stack(address) && is_cuda_loaded() && region_at(address).only_on_gpu();
 }
 
 }  // namespace gpupeer::mpi

@@ -15,10 +15,7 @@ namespace gpupeer::mpi {
 /// allocation, so that `cudaMemcpy` and `cudaMemset` on it finish before they return.
 [[nodiscard]] transfer::Region region_at(std::uintptr_t address);
 
-/// Whether the host would fault on this memory, because it is a GPU's and is not managed.
-[[nodiscard]] inline bool is_gpu_only(const transfer::Region& region) {
-  return region.on_gpu() && region.kind != transfer::MemoryKind::managed;
-}
+/// Whether the host would fault on this address, because it is a GPU's and is not managed memory.
 [[nodiscard]] bool is_gpu_only(std::uintptr_t address);
 
 }  // namespace gpupeer::mpi

@@ -122,8 +122,8 @@ bool is_valid_tag(int tag) {
   return tag >= 0 && tag <= largest;
 }
 
-/// The data as one run of GPU memory; null if there is no room for that. If that is the caller's own buffer, the offer
-/// can wait for the earlier work on its GPU, so this need not. A rank takes its own offers without such a wait.
+/// The data as one run of GPU memory; null if there is no room for that. It waits for the default stream's earlier
+/// work, unless the caller's own buffer goes to another rank: the offer is then held until that work has finished.
 OperationRef as_one_run(const Elements& elements, bool snapshot, bool is_for_this_rank) {
   OperationRef run = snapshot ? nullptr : own_run_of(elements, elements.bytes());
   if (run && !is_for_this_rank) {

@@ -25,7 +25,7 @@ bool fits(CUdeviceptr address, std::size_t bytes, const Region& region) {
 /// Whether kernels of the region's own context can work on it. Managed pages would migrate if they did.
 bool kernel_memory(const Region& region) {
   if (region.kind == MemoryKind::pinned) return region.addressable;
-  return region.on_gpu() && region.kind != MemoryKind::managed;
+  return region.only_on_gpu();
 }
 
 /// Whether copies of these regions take the same route. VMM memory is opened to a peer mapping by mapping.
