@@ -2,11 +2,13 @@
 
 #include <algorithm>
 
-#include "driver/context.hpp"
-#include "driver/streams.hpp"
-
 namespace gpupeer::collective {
 namespace {
+
+constexpr std::size_t host_slots = 4;
+constexpr std::size_t arrival_slots = 2;
+/// A chunk is received this many rounds after it is sent, and reduced in the round after that.
+constexpr std::size_t receive_lag = 2;
 
 Range chunk_of(Range whole, std::size_t index, std::size_t chunk_bytes) {
   const Word offset = std::min<Word>(index * chunk_bytes, whole.bytes);
@@ -33,10 +35,8 @@ CopyEngines::CopyEngines(const Mailboxes& mailboxes, const Launcher& launcher, c
     : mailboxes_(mailboxes),
       launcher_(launcher),
       tuning_(tuning),
-      half_bytes_(tuning.lanes * tuning.slot_bytes * slot_count / 2),
-      arrivals_(driver::allocate_device(half_bytes_)),
-      sending_stream_(driver::make_stream()),
-      ordering_event_(driver::make_event()) {}
+      slot_bytes_(tuning.lanes * tuning.slot_bytes * slot_count / host_slots),
+      arrivals_(driver::allocate_device(arrival_slots * slot_bytes_)) {}
 
 // The first barrier makes sure that all have finished with the slots. It keeps every lane, so that no other kernel of
 // this rank uses them. The last gives them back, and spoils the destination if any barrier has failed.
@@ -56,54 +56,75 @@ void CopyEngines::run(const Plan& plan, CUstream stream) const {
 }
 
 void CopyEngines::run_pass(const Arguments& ranges, std::size_t longest, const Plan& barrier, CUstream stream) const {
-  // A reduction needs room for each rank's chunk in `arrivals_`. Four rounds or more let the two directions overlap.
-  const std::size_t room = half_bytes_ / (ranges.part_bytes != 0 || ranges.reduces ? ranges.ranks : 1);
-  const std::size_t chunk = std::min(room, std::max(longest / 4, room / 4)) / vector_bytes * vector_bytes;
-  const Pass pass{ranges, chunk, ranges.part_bytes != 0 ? chunk : 0};
-  const driver::BoundStream receiving{driver::current_context(), stream};
-  const driver::BoundStream sending{receiving.context, sending_stream_.get()};
-  const std::size_t rounds = base::divide_up(longest, chunk);
-  for (std::size_t round = 0; round < rounds; ++round) {
-    sending.wait_for(receiving, ordering_event_.get());
-    send(pass, round);
-    if (round > 0) receive(pass, round - 1, stream);
-    receiving.wait_for(sending, ordering_event_.get());
-    launcher_.launch(barrier, stream);
+  // A slot has a part for each rank if they get different data. In a reduction it also holds a chunk from each peer.
+  const std::size_t room = slot_bytes_ / (ranges.part_bytes != 0 ? ranges.ranks
+                                          : ranges.reduces       ? ranges.ranks - 1
+                                                                 : 1);
+  // Four chunks or more let the two directions overlap.
+  const std::size_t chunk_bytes = std::min(room, std::max(longest / 4, room / 2)) / vector_bytes * vector_bytes;
+  const Pass pass{ranges, chunk_bytes, ranges.part_bytes != 0 ? chunk_bytes : 0};
+  const std::size_t chunks = base::divide_up(longest, chunk_bytes);
+  const auto& cuda = driver::cuda();
+  const auto wait_for_copies = [&] {
+    for (const Copies* copies : {&sending_, &receiving_})
+      cuda.stream_wait_event(stream, copies->round_finished.get(), 0);
+  };
+  for (std::size_t round = 0; round < chunks + receive_lag; ++round) {
+    cuda.event_record(round_begun_.get(), stream);
+    if (round > 0) wait_for_copies();
+    for (const Copies* copies : {&sending_, &receiving_})
+      cuda.stream_wait_event(copies->stream.get(), round_begun_.get(), 0);
+    if (round < chunks) send(pass, round);
+    if (round >= receive_lag) receive(pass, round - receive_lag);
+    for (const Copies* copies : {&sending_, &receiving_})
+      cuda.event_record(copies->round_finished.get(), copies->stream.get());
+    if (round > 0 && round <= chunks) launcher_.launch(barrier, stream);
+    if (ranges.reduces && round > receive_lag) reduce(pass, round - receive_lag - 1, stream);
   }
-  if (rounds > 0) receive(pass, rounds - 1, stream);
+  wait_for_copies();
+  if (ranges.reduces && chunks > 0) reduce(pass, chunks - 1, stream);
 }
 
-CUdeviceptr CopyEngines::half_of(unsigned owner, std::size_t round) const {
-  return mailboxes_.host_addresses()[owner] + mailboxes_.arguments().slots_offset + round % 2 * half_bytes_;
+CUdeviceptr CopyEngines::slot_of(unsigned owner, std::size_t chunk) const {
+  return mailboxes_.host_addresses()[owner] + mailboxes_.arguments().slots_offset + chunk % host_slots * slot_bytes_;
 }
 
-void CopyEngines::send(const Pass& pass, std::size_t round) const {
+CUdeviceptr CopyEngines::arrival_from(unsigned peer, const Pass& pass, std::size_t chunk) const {
+  const unsigned place = peer < pass.ranges.rank ? peer : peer - 1;
+  return arrivals_.get() + chunk % arrival_slots * slot_bytes_ + place * pass.chunk_bytes;
+}
+
+void CopyEngines::send(const Pass& pass, std::size_t chunk) const {
   const unsigned me = pass.ranges.rank;
   for (unsigned peer = 0; peer < pass.ranges.ranks; ++peer) {
-    const Range from = chunk_of(pass.ranges.peers[peer].send, round, pass.chunk_bytes);
+    const Range from = chunk_of(pass.ranges.peers[peer].send, chunk, pass.chunk_bytes);
     if (peer != me)
-      copy_unless_empty(half_of(me, round) + peer * pass.part_bytes, from.address, from.bytes, sending_stream_.get());
+      copy_unless_empty(slot_of(me, chunk) + peer * pass.part_bytes, from.address, from.bytes, sending_.stream.get());
   }
 }
 
-void CopyEngines::receive(const Pass& pass, std::size_t round, CUstream stream) const {
-  Arguments chunks = pass.ranges;
-  const unsigned me = chunks.rank;
-  for (Peer& peer : std::span(chunks.peers, chunks.ranks)) {
-    peer.send = chunk_of(peer.send, round, pass.chunk_bytes);
-    peer.receive = chunk_of(peer.receive, round, pass.chunk_bytes);
+void CopyEngines::receive(const Pass& pass, std::size_t chunk) const {
+  const Arguments& ranges = pass.ranges;
+  const unsigned me = ranges.rank;
+  for (unsigned rank = 0; rank < ranges.ranks; ++rank) {
+    if (ranges.reduces && rank == me) continue;
+    Range to = chunk_of(ranges.peers[ranges.reduces ? me : rank].receive, chunk, pass.chunk_bytes);
+    if (ranges.reduces) to.address = arrival_from(rank, pass, chunk);
+    const CUdeviceptr from = rank == me ? chunk_of(ranges.peers[me].send, chunk, pass.chunk_bytes).address
+                                        : slot_of(rank, chunk) + me * pass.part_bytes;
+    copy_unless_empty(to.address, from, to.bytes, receiving_.stream.get());
   }
-  for (unsigned rank = 0; rank < chunks.ranks; ++rank) {
-    Peer& peer = chunks.peers[rank];
-    const CUdeviceptr from = rank == me ? peer.send.address : half_of(rank, round) + me * pass.part_bytes;
-    if (!chunks.reduces) {
-      copy_unless_empty(peer.receive.address, from, peer.receive.bytes, stream);
-    } else if (rank != me) {
-      peer.inbox = arrivals_.get() + rank * pass.chunk_bytes;
-      copy_unless_empty(peer.inbox, from, chunks.peers[me].receive.bytes, stream);
-    }
+}
+
+void CopyEngines::reduce(const Pass& pass, std::size_t chunk, CUstream stream) const {
+  Arguments arguments = pass.ranges;
+  for (unsigned rank = 0; rank < arguments.ranks; ++rank) {
+    if (rank != arguments.rank) arguments.peers[rank].inbox = arrival_from(rank, pass, chunk);
   }
-  if (chunks.reduces) launcher_.launch_local_reduction(chunks, tuning_.lanes, max_threads, stream);
+  Peer& own = arguments.peers[arguments.rank];
+  own.send = chunk_of(own.send, chunk, pass.chunk_bytes);
+  own.receive = chunk_of(own.receive, chunk, pass.chunk_bytes);
+  launcher_.launch_local_reduction(arguments, tuning_.lanes, max_threads, stream);
 }
 
 }  // namespace gpupeer::collective

@@ -122,6 +122,29 @@ TEST(Collective, StaysRightOverManyMixedCalls) {
   }
 }
 
+// Each rank has a thread, since on a real GPU the queue for one rank's copies can fill up while it waits for another's.
+TEST(Collective, CopyEnginesStayRightOverManyRounds) {
+  const bool real = simulator() == nullptr;
+  for (const unsigned size : {2, 3}) {
+    const Ranks ranks(size, options_with(real ? Tuning() : tiny, 0));
+    for (unsigned rank = 0; rank < size; ++rank) ranks[rank].use_copy_engines_from(2000);
+    const Script script(size, contexts_of(ranks), real ? 10 : 20, real ? 7 * base::mib : 32 * base::kib);
+    const Script::Data data = script.make_data(1);
+    script.load(data);
+    std::vector<std::jthread> threads;
+    threads.reserve(size);
+    for (unsigned rank = 0; rank < size; ++rank) {
+      threads.emplace_back([&, rank] {
+        for (unsigned index = 0; index < script.calls(); ++index)
+          ranks[rank].run(script.call(index, rank), ranks.stream(rank));
+      });
+    }
+    threads.clear();
+    ranks.synchronize();
+    EXPECT_EQ(script.compare(data), "") << size << " ranks";
+  }
+}
+
 TEST(Collective, HalvesAreRoundedOnceAndNansAreKeptOrIgnored) {
   const Ranks ranks(3, options_with(tiny, 0));
   const auto reduced = [&](Encoding encoding, Reduction reduction, std::array<std::uint16_t, 3> values) {
