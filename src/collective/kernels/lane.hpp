@@ -24,6 +24,26 @@ struct BlockState {
 /// The outcome of looking once for what a thread waits for.
 enum class Poll { unchanged, advanced, done };
 
+/// Measures a wait from frequent looks at the clock. A long gap between two looks counts as a short one, because the
+/// whole GPU may have been paused, and with it the rank that is waited for.
+class WaitTimer {
+ public:
+  /// The first call starts it.
+  [[nodiscard]] DEVICE bool has_exceeded(Word limit_ns) {
+    constexpr Word longest_counted_gap_ns = 100'000'000;
+    const Word now = nanoseconds();
+    // The clock may be set back a little.
+    const Word gap = last_look_ != 0 && now > last_look_ ? now - last_look_ : 0;
+    last_look_ = now;
+    waited_ += gap < longest_counted_gap_ns ? gap : longest_counted_gap_ns;
+    return waited_ > limit_ns;
+  }
+
+ private:
+  Word last_look_ = 0;
+  Word waited_ = 0;
+};
+
 class Lane {
  public:
   DEVICE Lane(const Arguments& arguments, BlockState& block) : arguments_(arguments), block_(block) {}
@@ -87,7 +107,7 @@ class Lane {
   template <class Look>
   DEVICE void wait_until(unsigned peer, Look poll) const {
     constexpr unsigned polls_between_checks = 64;
-    Word start = 0;
+    WaitTimer timer;
     unsigned failure = 0;
 #pragma nounroll
     for (unsigned polls = 1;; ++polls) {
@@ -96,11 +116,12 @@ class Lane {
       // After a reason to fail there is one more poll, since a peer may have sent everything and then stopped.
       if (failure != 0) fail(failure);
       if (has_failed()) return;
-      if (outcome == Poll::advanced) polls = start = 0;
+      if (outcome == Poll::advanced) {
+        polls = 0;
+        timer = {};
+      }
       if (polls == 0 || polls % polls_between_checks != 0) continue;
-      const Word now = nanoseconds();
-      if (start == 0) start = now;
-      if (has_elapsed(arguments_.timeout_ns, start, now)) failure = make_state(Stop::timed_out, peer);
+      if (timer.has_exceeded(arguments_.timeout_ns)) failure = make_state(Stop::timed_out, peer);
       // The peer may never come because a third rank has failed. Each check looks at one more of those.
       const unsigned third = polls / polls_between_checks % arguments_.ranks;
       if (collective::has_failed(state_of(third).state)) failure = make_state(Stop::lost_a_rank, third);
@@ -128,9 +149,6 @@ class Lane {
   }
   /// Once any lane has failed, no later call may send anything, since its source may be a spoiled result.
   [[nodiscard]] DEVICE Word failure_word() const { return arguments_.lane_states; }
-
-  /// The clock may be set back a little.
-  DEVICE static bool has_elapsed(Word limit, Word start, Word now) { return now > start && now - start > limit; }
 
   [[nodiscard]] DEVICE volatile RankState& state_of(unsigned rank) const {
     return at<volatile RankState>(arguments_.rank_states + rank * sizeof(RankState));
@@ -162,8 +180,8 @@ class Lane {
   }
 
   DEVICE void await_acknowledgement() const {
-    for (const Word start = nanoseconds(); state_of(arguments_.rank).acknowledged == 0;) {
-      if (has_elapsed(arguments_.hold_ns, start, nanoseconds())) __builtin_trap();
+    for (WaitTimer timer; state_of(arguments_.rank).acknowledged == 0;) {
+      if (timer.has_exceeded(arguments_.hold_ns)) __builtin_trap();
     }
   }
 

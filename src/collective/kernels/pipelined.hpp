@@ -5,7 +5,7 @@
 //   Warp       Waits until                                  Then
 //   sending    this rank has read step n - most_lead        writes its share of step n
 //   flagging   step n is written                            fences, and raises the flags: this rank has made step n
-//   polling    a peer's flag changes                        passes its count on to the receiving warps
+//   polling    the receiving warps will soon need more      reads a peer's flag, and passes its count on to them
 //   receiving  every rank has made step n                   reads its share of step n
 //
 // Only the polling warp waits for other ranks. If it gives up, it fails the block, which ends the other warps' waits.
@@ -143,6 +143,9 @@ class PipelinedCall {
   DEVICE void poll_flag(unsigned peer) const {
     unsigned seen = 0;
     lane_.wait_until(peer, [&] {
+      // A poll takes some of the link from the data, so there is none while enough steps are known to have arrived.
+      const unsigned read = slowest_of(first_receiving_warp(), warps());
+      if (read < steps_ && seen > read + 1) return Poll::advanced;
       const unsigned count = lane_.read_flag(peer);
       if (count == seen) return Poll::unchanged;
       fence_block();
@@ -163,7 +166,7 @@ class PipelinedCall {
       raised = count;
       fence_block();
       if (rank == arguments_.rank) progress_.of_rank[rank] = count;
-      fence_system();
+      if (arguments_.writes) fence_system();
       if (rank != arguments_.rank) lane_.raise_flag(rank, count);
     }
   }
