@@ -24,7 +24,7 @@ struct Tuning {
   std::size_t low_latency_limit = 64 * base::kib;
   /// A lane cuts its share of a call into `steps` chunks, so that sending and receiving overlap. A step has a fixed
   /// cost, so none brings less than about `least_step` from all peers together.
-  std::size_t steps = 16;
+  std::size_t steps = 32;
   std::size_t least_step = 8 * base::kib;
   /// From this size, more than two ranks reduce a shard each and then gather the results. That takes two waits in place
   /// of one, but a rank reads under twice the data, where it would read it once for each other rank.

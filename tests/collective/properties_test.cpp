@@ -122,11 +122,15 @@ TEST(Collective, StaysRightOverManyMixedCalls) {
   }
 }
 
-// Each rank has a thread, since on a real GPU the queue for one rank's copies can fill up while it waits for another's.
+// Copy engines need a context and a thread for each rank. On one real GPU, those contexts take turns.
 TEST(Collective, CopyEnginesStayRightOverManyRounds) {
   const bool real = simulator() == nullptr;
+  // The engine keeps its state in them, so they are never destroyed.
+  static const std::array contexts{driver::create_context(0).disown(), driver::create_context(0).disown(),
+                                   driver::create_context(0).disown()};
   for (const unsigned size : {2, 3}) {
-    const Ranks ranks(size, options_with(real ? Tuning() : tiny, 0));
+    const Ranks ranks(size, options_with(real ? Tuning() : tiny, 0), Ranks::Start::untested,
+                      [](unsigned rank) { return contexts.at(rank); });
     for (unsigned rank = 0; rank < size; ++rank) ranks[rank].use_copy_engines_from(2000);
     const Script script(size, contexts_of(ranks), real ? 10 : 20, real ? 7 * base::mib : 32 * base::kib);
     const Script::Data data = script.make_data(1);

@@ -57,13 +57,14 @@ class Ranks {
  public:
   enum class Start { untested, tested };
 
-  Ranks(unsigned size, const Options& options, Start start = Start::untested) {
+  Ranks(unsigned size, const Options& options, Start start = Start::untested,
+        const std::function<CUcontext(unsigned rank)>& context_of = context_of_rank) {
     const std::string name = fresh_name();
     std::vector<std::future<std::unique_ptr<Communicator>>> joining;
     for (unsigned rank = 0; rank < size; ++rank) {
-      streams_.push_back({transfer::TestStream(context_of_rank(rank)), transfer::TestStream(context_of_rank(rank))});
+      streams_.push_back({transfer::TestStream(context_of(rank)), transfer::TestStream(context_of(rank))});
       joining.push_back(std::async(std::launch::async, [&, rank] {
-        const driver::ContextScope scope(context_of_rank(rank));
+        const driver::ContextScope scope(context_of(rank));
         const Identity identity{name, static_cast<int>(rank), static_cast<int>(size)};
         return start == Start::tested ? join(identity, engine(), options)
                                       : std::make_unique<Communicator>(identity, engine(), options);
