@@ -28,8 +28,8 @@ class ProcessServices final : public LayerServices {
   [[nodiscard]] driver::BoundStream bind_to_buffer(CUstream stream, std::uintptr_t gpu_address) const override {
     return process_engine().bind_to_buffer(stream, gpu_address);
   }
-  [[nodiscard]] driver::StreamMark mark_default_stream(CUcontext context) const override {
-    return process_engine().mark_default_stream(context);
+  [[nodiscard]] std::shared_ptr<driver::DefaultStream> default_stream_of(CUcontext context) const override {
+    return process_engine().default_stream_of(context);
   }
   [[nodiscard]] bool has_lost_a_context(CUcontext context) const override {
     return process_engine().has_lost_a_context(context);

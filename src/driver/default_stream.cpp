@@ -10,7 +10,10 @@ namespace {
 /// The context must be current.
 bool can_use_default_stream() {
   CUstreamCaptureStatus status{};
-  return cuda().stream_is_capturing.attempt(nullptr, &status) == CUDA_SUCCESS;
+  const CUresult result = cuda().stream_is_capturing.attempt(nullptr, &status);
+  if (result != CUDA_SUCCESS && result != CUDA_ERROR_STREAM_CAPTURE_IMPLICIT)
+    throw_cuda_error("cuStreamIsCapturing", result);
+  return result == CUDA_SUCCESS;
 }
 
 }  // namespace
@@ -35,7 +38,7 @@ bool DefaultStream::poll(std::uint64_t number) {
 StreamMark::StreamMark(std::shared_ptr<DefaultStream> stream) {
   constexpr std::chrono::microseconds longest_gap_in_series(10);
   constexpr unsigned asked_at_first = 2;
-  constexpr unsigned asked_every = 32;
+  constexpr unsigned asked_every = 64;
   constexpr std::size_t most_unasked = 1024;
 
   const ContextScope scope(stream->context_);
@@ -66,6 +69,12 @@ bool StreamMark::is_passed() const {
   if (is_known_to_be_passed()) return true;
   const std::lock_guard lock(stream_->mutex_);
   return stream_->poll(number_);
+}
+
+bool is_default_stream_idle(CUcontext context) {
+  const ContextScope scope(context);
+  const RelaxedCapture relaxed;
+  return !can_use_default_stream() || is_idle(nullptr);
 }
 
 void wait_for_default_stream(CUcontext context) {

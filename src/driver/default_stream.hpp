@@ -69,7 +69,9 @@ class StreamMark {
   bool is_better_asked_later_ = false;
 };
 
-/// Waits for the work that a StreamMark would follow.
+/// Whether the work that a StreamMark would follow has finished. This is quicker than making a mark and asking it.
+[[nodiscard]] bool is_default_stream_idle(CUcontext context);
+/// Waits for that work.
 void wait_for_default_stream(CUcontext context);
 
 }  // namespace gpupeer::driver

@@ -148,9 +148,9 @@ driver::BoundStream Engine::bind_to_buffer(CUstream stream, CUdeviceptr buffer) 
   return region.on_gpu() ? driver::BoundStream{context_for(region), stream} : bind(stream, buffer);
 }
 
-driver::StreamMark Engine::mark_default_stream(CUcontext context) {
+std::shared_ptr<driver::DefaultStream> Engine::default_stream_of(CUcontext context) {
   const ContextStateRef state = state_->resources.state_of(context);
-  return driver::StreamMark({state, &state->default_stream()});
+  return {state, &state->default_stream()};
 }
 
 CUcontext Engine::context_for(const Region& region) { return state_->resources.context_for(region); }

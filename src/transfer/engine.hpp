@@ -96,8 +96,8 @@ class Engine {
   /// The same for a caller who means a default stream of the buffer's own GPU, whichever context is current.
   [[nodiscard]] driver::BoundStream bind_to_buffer(CUstream stream, CUdeviceptr buffer);
 
-  /// Marks the end of the work that is now on a context's default stream.
-  [[nodiscard]] driver::StreamMark mark_default_stream(CUcontext context);
+  /// For marking points in a context's default stream. It is of no use once that context has been reset.
+  [[nodiscard]] std::shared_ptr<driver::DefaultStream> default_stream_of(CUcontext context);
 
   /// A context that can work on GPU memory: its own, or else the primary one of its GPU.
   [[nodiscard]] CUcontext context_for(const Region& region);

@@ -67,6 +67,18 @@ TEST(Streams, TheLegacyOneIsOrderedWithBlockingOnes) {
   }
 }
 
+TEST(Streams, TheLegacyOneIsNotIdleWhileABlockingOneHasWork) {
+  const Site site;
+  CUstream handle = nullptr;
+  cuda().stream_create(&handle, CU_STREAM_DEFAULT);
+  const driver::Stream blocking(handle);
+  for (CUstream other : {blocking.get(), CU_STREAM_PER_THREAD}) {
+    cuda().stream_synchronize(nullptr);
+    const Stall stall(other);
+    EXPECT_EQ(cuda().stream_query.attempt(nullptr), CUDA_ERROR_NOT_READY);
+  }
+}
+
 TEST(Streams, TheLegacyOneIgnoresNonBlockingOnes) {
   const Site site;
   const auto pinned = driver::allocate_pinned(buffer_bytes);

@@ -1,7 +1,6 @@
 #include "mpi/memory/earlier_work.hpp"
 
 #include "base/text.hpp"
-#include "mpi/loading/library.hpp"
 
 namespace gpupeer::mpi {
 namespace {
@@ -13,17 +12,13 @@ bool is_wanted() {
 
 }  // namespace
 
-CUcontext context_at(std::uintptr_t gpu_address) {
-  return gpu_address != 0 ? library().bind_to_buffer(nullptr, gpu_address).context : nullptr;
+driver::StreamMark mark_earlier_work(const Elements& elements) {
+  if (elements.gpu_address() == 0 || !is_wanted()) return {};
+  return driver::StreamMark(default_stream_of(elements));
 }
 
-CUcontext context_of(const Elements& elements) {
-  CUcontext own = elements.gpu_region().context;
-  return own != nullptr ? own : context_at(elements.gpu_address());
-}
-
-driver::StreamMark mark_earlier_work(CUcontext context) {
-  return context != nullptr && is_wanted() ? library().mark_default_stream(context) : driver::StreamMark();
+bool has_earlier_work(CUcontext context) {
+  return context != nullptr && is_wanted() && !driver::is_default_stream_idle(context);
 }
 
 void wait_for_earlier_work(CUcontext context) {

@@ -2,19 +2,13 @@
 // since a CUDA-aware Open MPI does it.
 #pragma once
 
-#include <cstdint>
-
-#include "driver/default_stream.hpp"
-#include "mpi/datatypes/elements.hpp"
+#include "mpi/memory/buffer_context.hpp"
 
 namespace gpupeer::mpi {
 
-/// The context whose default stream and copies serve an address on a GPU. Null for an address of 0.
-[[nodiscard]] CUcontext context_at(std::uintptr_t gpu_address);
-[[nodiscard]] CUcontext context_of(const Elements& elements);
-
-/// With a null context there is no such work.
-[[nodiscard]] driver::StreamMark mark_earlier_work(CUcontext context);
+/// Host memory has no such work, and neither has a null context.
+[[nodiscard]] driver::StreamMark mark_earlier_work(const Elements& elements);
+[[nodiscard]] bool has_earlier_work(CUcontext context);
 void wait_for_earlier_work(CUcontext context);
 
 }  // namespace gpupeer::mpi

@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <unistd.h>
 
+#include <array>
 #include <atomic>
 #include <limits>
 #include <utility>
@@ -80,7 +81,17 @@ bool is_cuda_loaded() noexcept {
 
 transfer::Region region_at(std::uintptr_t address) {
   if (is_heap_or_stack(address)) return {};
+  // Programs send from the same few allocations, and the driver confirms one by its first address much sooner than it
+  // looks up any other.
+  thread_local std::array<transfer::Region, 8> recent;
+  thread_local std::size_t oldest = 0;
+  for (transfer::Region& known : recent) {
+    if (!known.holds(address)) continue;
+    if (transfer::still_allocated(known.begin, known.allocation)) return known;
+    known = {};
+  }
   const transfer::Region region = transfer::peek_at_region(address);
+  if (region.kind == transfer::MemoryKind::device) recent.at(oldest++ % recent.size()) = region;
   if (region.only_on_gpu() && !region.has_synchronous_copies) {
     // Programs call MPI straight after cudaMemcpy or cudaMemset, which may return before the data has landed. This
     // waits for those, and makes later ones wait. Only memory from cudaMalloc is sure to allow it.

@@ -1,6 +1,6 @@
 #include "mpi/memory/runs.hpp"
 
-#include "mpi/memory/earlier_work.hpp"
+#include "mpi/memory/buffer_context.hpp"
 
 namespace gpupeer::mpi {
 

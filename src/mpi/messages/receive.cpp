@@ -44,10 +44,7 @@ MPI_Count bytes_of(const MPI_Status& status) {
 }
 
 Receive::Receive(const char* call, CommunicatorRef comm, const MessageArguments& transfer, Elements elements)
-    : Pending(call, std::move(comm)),
-      transfer_(transfer),
-      elements_(std::move(elements)),
-      earlier_work_(mark_earlier_work(context_of(elements_))) {
+    : Pending(call, std::move(comm)), transfer_(transfer), elements_(std::move(elements)) {
   if (elements_.gpu_address() != 0 && host_ranks()) host_ranks()->note_gpu(elements_.gpu_address());
 }
 
@@ -87,6 +84,11 @@ int Receive::call_with_host_buffer(Call call) {
 }
 
 void Receive::post() {
+  earlier_work_ = mark_earlier_work(elements_);
+  post_real();
+}
+
+void Receive::post_real() {
   throw_if_reported(call_with_host_buffer([&](void* buffer, MPI_Datatype type) {
     return GPUPEER_WIDE(Irecv)(buffer, transfer_.count, type, transfer_.rank, transfer_.tag, transfer_.comm, &real_);
   }));
@@ -115,13 +117,13 @@ void Receive::ask_default_stream_early() {
 }
 
 void Receive::post_for_blocking_call() {
-  ask_default_stream_early();
+  if (has_earlier_work(context_of(elements_))) earlier_work_ = mark_earlier_work(elements_);
   if (may_block_in_mpi()) {
     post_and_block();
   } else if (test_would_call_wrong_handler(transfer_.comm)) {
     probing_ = true;
   } else {
-    post();
+    post_real();
   }
 }
 
@@ -134,17 +136,19 @@ void Receive::post_once_probed() {
   if (static_cast<std::size_t>(bytes_of(status_)) > elements_.bytes()) {
     post_and_block();
   } else {
-    post();
+    post_real();
   }
 }
 
 void Receive::receive_probed_message(MPI_Message* message) {
+  earlier_work_ = mark_earlier_work(elements_);
   throw_if_reported(call_with_host_buffer([&](void* buffer, MPI_Datatype type) {
     return GPUPEER_WIDE(Imrecv)(buffer, transfer_.count, type, message, &real_);
   }));
 }
 
 void Receive::receive_probed_marker(MPI_Message* marker, int peer, const MarkerRecord& record) {
+  earlier_work_ = mark_earlier_work(elements_);
   throw_if_reported(PMPI_Mrecv(nullptr, 0, MPI_BYTE, marker, &status_));
   identified_ = true;
   probed_.emplace(peer, record);
@@ -246,8 +250,10 @@ void Receive::claim(int peer, const MarkerRecord& record) {
     return;
   }
   const std::uintptr_t gpu_address = elements_.gpu_address();
-  OperationRef operation = truncated_ ? nullptr : own_run_of(elements_, record.bytes);
-  if (!operation && gpu_address != 0 && !truncated_) operation = library().borrow_gpu_buffer(record.bytes, gpu_address);
+  const bool needs_host_run = truncated_ || (gpu_address != 0 && follows_a_reset(elements_));
+  OperationRef operation = needs_host_run ? nullptr : own_run_of(elements_, record.bytes);
+  if (!operation && gpu_address != 0 && !needs_host_run)
+    operation = library().borrow_gpu_buffer(record.bytes, gpu_address);
   if (!operation) operation = make_host_run(pageable_memory(record.bytes), record.bytes);
   host.group->claim(peer, record.offer_id, operation);
   operation_ = std::move(operation);

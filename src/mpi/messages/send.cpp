@@ -127,7 +127,7 @@ bool is_valid_tag(int tag) {
 OperationRef as_one_run(const Elements& elements, bool snapshot, bool is_for_this_rank) {
   OperationRef run = snapshot ? nullptr : own_run_of(elements, elements.bytes());
   if (run && !is_for_this_rank) {
-    run->earlier_work = mark_earlier_work(run->context);
+    run->earlier_work = mark_earlier_work(elements);
     return run;
   }
   wait_for_earlier_work(context_of(elements));
@@ -150,6 +150,7 @@ PendingRef start_marked(const char* call, Mode mode, const MessageArguments& tra
   }
   // A buffered send is accounted for in the buffer that the application has attached.
   if (peer == Communicator::elsewhere || mode == Mode::buffered || !is_valid_tag(transfer.tag)) return nullptr;
+  if (follows_a_reset(elements)) return nullptr;
   OperationRef operation = as_one_run(elements, snapshot, peer == host->me);
   const LayerLock lock;
   if (!operation || !host->markers.can_record(peer) || !host->group->offer(peer, operation)) return nullptr;

@@ -60,6 +60,17 @@ void try_behind_a_long_host_message(const Trial& trial, const World& world) {
   MPI_Wait(&request, MPI_STATUS_IGNORE);
 }
 
+/// Each rank sends seeded data to the next.
+void try_passing_round(CUcontext context, const World& world, unsigned seed) {
+  const int previous = (world.rank + world.size - 1) % world.size;
+  const Buffer sent(context, Kind::device, block);
+  const Buffer received(context, Kind::device, block);
+  sent.write(support::noise(block, seed + world.rank));
+  MPI_Sendrecv(sent.pointer(), block, MPI_BYTE, (world.rank + 1) % world.size, 0, received.pointer(), block, MPI_BYTE,
+               previous, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+  require(received.read() == support::noise(block, seed + previous), "a message in a new context");
+}
+
 /// There are more than the layer carries at once, and the others start only when rank 0 has started all.
 void try_many_at_once(const Trial& trial, const World& world) {
   MPI_Comm comm{};
@@ -194,7 +205,7 @@ void try_turns(Trial& trial) {
   try_beside_a_blocking_call(trial, World());
 }
 
-/// Rank 1 replaces its context between collectives, and the others keep theirs.
+/// Rank 1 replaces its context between collectives and messages, and the others keep theirs.
 void try_after_reset(Trial& /*trial*/) {
   const World world;
   driver::Context context = driver::create_context(0);
@@ -208,6 +219,7 @@ void try_after_reset(Trial& /*trial*/) {
     broadcast.start();
     if (world.rank == 0) MPI_Barrier(MPI_COMM_WORLD);
     broadcast.finish("a collective in a new context");
+    try_passing_round(context.get(), world, round);
   }
 }
 

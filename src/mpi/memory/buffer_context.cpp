@@ -1,0 +1,46 @@
+#include "mpi/memory/buffer_context.hpp"
+
+#include <array>
+
+#include "mpi/loading/library.hpp"
+
+namespace gpupeer::mpi {
+namespace {
+
+struct ContextFacts {
+  std::uint64_t allocation = 0;
+  std::shared_ptr<driver::DefaultStream> default_stream;
+  bool follows_a_reset = false;
+};
+
+/// An allocation that belongs to a context goes with it, and its number is never used again. So the facts hold for as
+/// long as that allocation is seen, which spares most messages asking the driver whether the context is still alive.
+const ContextFacts& facts_about(const Elements& elements) {
+  thread_local std::array<ContextFacts, 16> recent;
+  const transfer::Region& region = elements.gpu_region();
+  ContextFacts& facts = recent.at(region.allocation % recent.size());
+  if (region.kind != transfer::MemoryKind::device || facts.allocation != region.allocation) {
+    CUcontext context = context_of(elements);
+    facts = {region.allocation, library().default_stream_of(context), library().has_lost_a_context(context)};
+  }
+  return facts;
+}
+
+}  // namespace
+
+CUcontext context_at(std::uintptr_t gpu_address) {
+  return gpu_address != 0 ? library().bind_to_buffer(nullptr, gpu_address).context : nullptr;
+}
+
+CUcontext context_of(const Elements& elements) {
+  CUcontext own = elements.gpu_region().context;
+  return own != nullptr ? own : context_at(elements.gpu_address());
+}
+
+std::shared_ptr<driver::DefaultStream> default_stream_of(const Elements& elements) {
+  return facts_about(elements).default_stream;
+}
+
+bool follows_a_reset(const Elements& elements) { return facts_about(elements).follows_a_reset; }
+
+}  // namespace gpupeer::mpi

@@ -1,0 +1,23 @@
+// Finds the CUDA context that serves a buffer on a GPU, and what a message must know about that context.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "driver/default_stream.hpp"
+#include "mpi/datatypes/elements.hpp"
+
+namespace gpupeer::mpi {
+
+/// The context whose default stream and copies serve an address on a GPU. Null for an address of 0.
+[[nodiscard]] CUcontext context_at(std::uintptr_t gpu_address);
+[[nodiscard]] CUcontext context_of(const Elements& elements);
+
+/// The elements must be on a GPU, here and below.
+[[nodiscard]] std::shared_ptr<driver::DefaultStream> default_stream_of(const Elements& elements);
+
+/// Whether the program has reset or destroyed a context before it allocated the buffer. The ProcessGroup's streams,
+/// mappings and pinned memory may have gone with that context, so the buffer must not be given to the group.
+[[nodiscard]] bool follows_a_reset(const Elements& elements);
+
+}  // namespace gpupeer::mpi
