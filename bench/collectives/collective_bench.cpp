@@ -41,8 +41,8 @@ double measure(Trial& trial, const Call& call, const Trial::Run& run) {
     test_cuda().stream_begin_capture(capturing.get(), CU_STREAM_CAPTURE_MODE_THREAD_LOCAL);
     for (int i = 0; i < calls; ++i) run(call, capturing.get());
     test_cuda().stream_end_capture(capturing.get(), &graph);
-    test_cuda().graph_instantiate_with_flags(&executable, graph, 0);
-    timed = [&](const Call& /*call*/, CUstream stream) { test_cuda().graph_launch(executable, stream); };
+    driver::cuda().graph_instantiate_with_flags(&executable, graph, 0);
+    timed = [&](const Call& /*call*/, CUstream stream) { driver::cuda().graph_launch(executable, stream); };
   }
   const auto repeats = static_cast<int>(std::clamp<std::size_t>(128 * mib / calls / call.bytes, 1, calls > 1 ? 8 : 20));
   std::array<double, 3> seconds{};

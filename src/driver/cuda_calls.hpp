@@ -80,4 +80,11 @@
   X(module_load_data, cuModuleLoadData, 2000, "")                                      \
   X(module_unload, cuModuleUnload, 2000, "")                                           \
   X(module_get_function, cuModuleGetFunction, 2000, "")                                \
+  X(graph_create, cuGraphCreate, 10000, "")                                            \
+  X(graph_destroy, cuGraphDestroy, 10000, "")                                          \
+  X(graph_add_kernel_node, cuGraphAddKernelNode, 10000, "")                            \
+  X(graph_instantiate_with_flags, cuGraphInstantiateWithFlags, 11040, "")              \
+  X(graph_exec_kernel_node_set_params, cuGraphExecKernelNodeSetParams, 10010, "")      \
+  X(graph_exec_destroy, cuGraphExecDestroy, 10000, "")                                 \
+  X(graph_launch, cuGraphLaunch, 10000, "")                                            \
   X(launch_kernel, cuLaunchKernel, 4000, "")

@@ -45,6 +45,7 @@ ContextState::~ContextState() {
   own_stream_.disown();
   default_stream_.disown();
   if (kernels_) kernels_->disown();
+  reporting_launcher_.disown();
   scratch_.disown();
 }
 

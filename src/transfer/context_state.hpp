@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "driver/default_stream.hpp"
+#include "driver/graph_launcher.hpp"
 #include "driver/kernels.hpp"
 #include "driver/streams.hpp"
 #include "transfer/batch/end_report.hpp"
@@ -55,6 +56,7 @@ class ContextState {
 
   /// The kernel of an EndReport, or null in the same case.
   [[nodiscard]] CUfunction reporting_kernel();
+  [[nodiscard]] driver::GraphLauncher& reporting_launcher() { return reporting_launcher_; }
   /// The words in which an EndReport comes, and the stamp for the next one.
   [[nodiscard]] ReportWords& report_words() const { return *static_cast<ReportWords*>(sentinel_.get()); }
   [[nodiscard]] std::uint32_t next_report_stamp() { return ++report_stamp_; }
@@ -84,6 +86,7 @@ class ContextState {
   std::optional<driver::Kernels> kernels_;
   CUfunction copy_kernel_ = nullptr;
   CUfunction reporting_kernel_ = nullptr;
+  driver::GraphLauncher reporting_launcher_;
   std::once_flag scratch_once_;
   driver::DeviceMemory scratch_;
 };

@@ -117,14 +117,14 @@ class Graph {
     queue();
     test_cuda().stream_end_capture(stream_, &graph);
     CUgraphExec executable = nullptr;
-    test_cuda().graph_instantiate_with_flags(&executable, graph, 0);
-    executable_.reset(executable, [](CUgraphExec done) { test_cuda().graph_exec_destroy.attempt(done); });
-    test_cuda().graph_destroy(graph);
+    driver::cuda().graph_instantiate_with_flags(&executable, graph, 0);
+    executable_.reset(executable, [](CUgraphExec done) { driver::cuda().graph_exec_destroy.attempt(done); });
+    driver::cuda().graph_destroy(graph);
   }
 
   void launch() const {
     const driver::ContextScope scope(context_);
-    test_cuda().graph_launch(executable_.get(), stream_);
+    driver::cuda().graph_launch(executable_.get(), stream_);
   }
 
  private:

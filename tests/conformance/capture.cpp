@@ -1,6 +1,7 @@
 #include <thread>
 
 #include "conformance/rig/rig.hpp"
+#include "driver/graph_launcher.hpp"
 
 namespace gpupeer::test {
 namespace {
@@ -23,11 +24,11 @@ class Capture : public testing::Test {
     const CUresult result = test_cuda().stream_end_capture.attempt(site.stream.get(), &graph);
     if (result != CUDA_SUCCESS) return result;
     CUgraphExec executable = nullptr;
-    test_cuda().graph_instantiate_with_flags(&executable, graph, 0);
-    test_cuda().graph_destroy(graph);
-    for (int i = 0; i < launches; ++i) test_cuda().graph_launch(executable, site.stream.get());
+    driver::cuda().graph_instantiate_with_flags(&executable, graph, 0);
+    driver::cuda().graph_destroy(graph);
+    for (int i = 0; i < launches; ++i) driver::cuda().graph_launch(executable, site.stream.get());
     site.finish();
-    test_cuda().graph_exec_destroy(executable);
+    driver::cuda().graph_exec_destroy(executable);
     return result;
   }
 
@@ -118,6 +119,25 @@ TEST_F(Capture, AskingAboutPointersAndStreamsLeavesItValid) {
   cuda().stream_get_ctx(site.stream.get(), &context);
   EXPECT_EQ(attribute<CUcontext>(site.buffer, CU_POINTER_ATTRIBUTE_CONTEXT), context);
   EXPECT_EQ(end(), CUDA_SUCCESS);
+}
+
+TEST(Graphs, LaunchesThatAreStillQueuedKeepTheirOwnArgumentsAndGrids) {
+  const Site site;
+  driver::GraphLauncher launcher;
+  site.upload(site.buffer, Words(4));
+  // Each block has one thread, which adds to one word.
+  const auto add = [&](unsigned blocks, unsigned amount) {
+    launcher.launch(site.add_kernel, blocks, 1, site.stream.get(), site.buffer, site.buffer, 4U, amount);
+  };
+  add(1, 1);
+  {
+    const Stall stall(site.stream.get());
+    add(4, 10);
+    add(2, 100);
+    add(3, 1000);
+    EXPECT_EQ(cuda().stream_query.attempt(site.stream.get()), CUDA_ERROR_NOT_READY);
+  }
+  EXPECT_EQ(site.download(site.buffer, 4), (Words{1111, 1110, 1010, 10}));
 }
 
 }  // namespace

@@ -23,11 +23,11 @@ class Graphs : public Simulated {
     CUgraph graph = nullptr;
     CUgraphExec executable = nullptr;
     test_cuda().stream_end_capture(site.stream.get(), &graph);
-    test_cuda().graph_instantiate_with_flags(&executable, graph, 0);
-    for (int i = 0; i < launches; ++i) test_cuda().graph_launch(executable, site.stream.get());
+    driver::cuda().graph_instantiate_with_flags(&executable, graph, 0);
+    for (int i = 0; i < launches; ++i) driver::cuda().graph_launch(executable, site.stream.get());
     site.finish();
-    test_cuda().graph_exec_destroy(executable);
-    test_cuda().graph_destroy(graph);
+    driver::cuda().graph_exec_destroy(executable);
+    driver::cuda().graph_destroy(graph);
   }
 
   Site site;

@@ -12,12 +12,12 @@ void capture_and_launch(
   CUgraph graph = nullptr;
   test_cuda().stream_end_capture(stream.get(), &graph);
   CUgraphExec runnable = nullptr;
-  test_cuda().graph_instantiate_with_flags(&runnable, graph, 0);
+  driver::cuda().graph_instantiate_with_flags(&runnable, graph, 0);
   before_launch();
-  test_cuda().graph_launch(runnable, stream.get());
+  driver::cuda().graph_launch(runnable, stream.get());
   stream.wait();
-  test_cuda().graph_exec_destroy(runnable);
-  test_cuda().graph_destroy(graph);
+  driver::cuda().graph_exec_destroy(runnable);
+  driver::cuda().graph_destroy(graph);
 }
 
 TEST(EngineCapture, RecordsCopiesAndBatchesToRunLater) {

@@ -1,6 +1,6 @@
-// This file implements the CUDA calls that capture streams and launch graphs.
+// This file implements the CUDA calls that capture streams, and that build and launch graphs.
 
-#include "sim/cuda/driver.hpp"
+#include "sim/cuda/kernels/launch.hpp"
 
 namespace gpupeer::sim {
 namespace {
@@ -23,7 +23,42 @@ void launch_graph(Driver& driver, ExecutableGraph& executable, const std::shared
   executable.last_launch = driver.submit(stream, {}, std::move(ends));
 }
 
+Work work_of(Driver& driver, const CUDA_KERNEL_NODE_PARAMS_v1* call) {
+  require(call != nullptr);
+  require(call->extra == nullptr, CUDA_ERROR_NOT_SUPPORTED);
+  return launch_work(driver, *driver.functions.at(call->func), {call->gridDimX, call->gridDimY, call->gridDimZ},
+                     {call->blockDimX, call->blockDimY, call->blockDimZ}, call->kernelParams);
+}
+
 }  // namespace
+
+SIM_EXPORT(CUresult, cuGraphCreate, CUgraph* graph, unsigned flags) {
+  return run_call(__func__, [&](Driver& driver) {
+    require(graph != nullptr && flags == 0);
+    *graph = driver.graphs.add(Graph());
+  });
+}
+
+// A node's handle is its place in the graph, counted from 1.
+SIM_EXPORT(CUresult, cuGraphAddKernelNode, CUgraphNode* node, CUgraph handle, const CUgraphNode* /*dependencies*/,
+           std::size_t dependency_count, const CUDA_KERNEL_NODE_PARAMS_v1* call) {
+  return run_call(__func__, [&](Driver& driver) {
+    require(dependency_count == 0, CUDA_ERROR_NOT_SUPPORTED);
+    const auto graph = driver.graphs.at(handle);
+    graph->push_back({work_of(driver, call), graph->size()});
+    set_output(node, reinterpret_cast<CUgraphNode>(graph->size()));
+  });
+}
+
+SIM_EXPORT(CUresult, cuGraphExecKernelNodeSetParams, CUgraphExec executable, CUgraphNode node,
+           const CUDA_KERNEL_NODE_PARAMS_v1* call) {
+  return run_call(__func__, [&](Driver& driver) {
+    Graph& graph = driver.executables.at(executable)->graph;
+    const std::size_t index = reinterpret_cast<std::size_t>(node) - 1;
+    require(index < graph.size());
+    graph[index].work = work_of(driver, call);
+  });
+}
 
 SIM_EXPORT(CUresult, cuStreamBeginCapture_v2, CUstream stream, CUstreamCaptureMode mode) {
   return run_call(__func__, [&](Driver& driver) { driver.captures.begin(driver.stream_of(stream), mode); });

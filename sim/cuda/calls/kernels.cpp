@@ -9,8 +9,6 @@
 namespace gpupeer::sim {
 namespace {
 
-constexpr std::size_t max_threads_per_block = 1024;
-
 void load_ptx(Driver& driver, CUmodule* module, const void* image) {
   Context& context = Driver::current();
   require(module != nullptr && image != nullptr);
@@ -74,9 +72,6 @@ SIM_EXPORT(CUresult, cuLaunchKernel, CUfunction function_handle, unsigned grid_x
     const auto function = driver.functions.at(function_handle);
     const auto stream = driver.stream_of(stream_handle);
     require(function->context == &context && stream->context == &context, CUDA_ERROR_INVALID_HANDLE);
-    const std::size_t blocks = std::size_t{grid_x} * grid_y * grid_z;
-    const std::size_t threads = std::size_t{block_x} * block_y * block_z;
-    require(blocks > 0 && grid_x <= INT32_MAX && threads > 0 && threads <= max_threads_per_block);
     require(extra == nullptr, CUDA_ERROR_NOT_SUPPORTED);
     driver.submit(stream,
                   launch_work(driver, *function, {grid_x, grid_y, grid_z}, {block_x, block_y, block_z}, arguments));

@@ -8,6 +8,7 @@ namespace gpupeer::sim {
 namespace {
 
 constexpr double launch_latency = 1e-6;
+constexpr std::size_t max_threads_per_block = 1024;
 
 std::map<std::string, HostKernel>& host_kernels() {
   static auto* const all = new std::map<std::string, HostKernel>;  // Kernels may still run during exit.
@@ -42,6 +43,8 @@ const HostKernel* find_host_kernel(const std::string& name) {
 
 Work launch_work(Driver& driver, const Function& function, Dimensions blocks, Dimensions threads,
                  void* const* arguments) {
+  const auto count = [](Dimensions size) { return std::size_t{size.x} * size.y * size.z; };
+  require(count(blocks) > 0 && blocks.x <= INT32_MAX && count(threads) > 0 && count(threads) <= max_threads_per_block);
   std::vector<std::byte> packed;
   for (const std::size_t size : function.kernel->parameter_sizes) {
     require(arguments != nullptr && *arguments != nullptr);

@@ -12,7 +12,7 @@ namespace gpupeer::sim {
 /// Returns null if the build translated no kernel of that name.
 [[nodiscard]] const HostKernel* find_host_kernel(const std::string& name);
 
-/// Copies the arguments, and returns work that runs the kernel on the copy.
+/// Checks the dimensions, copies the arguments, and returns work that runs the kernel on the copy.
 [[nodiscard]] Work launch_work(Driver& driver, const Function& function, Dimensions blocks, Dimensions threads,
                                void* const* arguments);
 

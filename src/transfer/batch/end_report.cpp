@@ -42,8 +42,8 @@ EndReport EndReport::for_new_copy(std::shared_ptr<ContextState> context, const C
   const std::size_t pieces = base::divide_up(copy.bytes, piece);
   const std::size_t warps = std::min(pieces, most_warps_in_block);
   EndReport report(std::move(context), rows, base::divide_up(pieces, warps));
-  driver::launch(kernel, report.words_.size(), warps * warp_size, stream, copy.dst, copy.src, copy.bytes, piece,
-                 report.words_.data(), report.stamp_);
+  report.context_->reporting_launcher().launch(kernel, report.words_.size(), warps * warp_size, stream, copy.dst,
+                                               copy.src, copy.bytes, piece, report.words_.data(), report.stamp_);
   return report;
 }
 
