@@ -13,14 +13,17 @@ void Endpoint::lock_offer(Offer& offer) const {
     offer.memory = {};
 }
 
-AcceptResult Endpoint::accept(const Offer& offer, const OperationRef& receive) {
+AcceptResult Endpoint::accept(const Offer& offer, const OperationRef& receive, std::size_t waiting) {
+  constexpr std::size_t many_receives = 16;
+  const bool is_busier = waiting >= many_receives && free_offer_ids_.size() == offer_ids;
   const BufferHandle memory = share(*receive);
   const bool between_gpus = offer.memory.gpu != Uuid{} && memory.gpu != Uuid{};
   std::optional<MethodChoice> choice;
   std::optional<transfer::Route> refusal;
   try {
-    choice = offer.forced_route && between_gpus ? MethodChoice{Method::ring, *offer.forced_route}
-                                                : methods_.choose(offer.memory, memory, *receive, offer.bytes);
+    choice = offer.forced_route && between_gpus
+                 ? MethodChoice{Method::ring, *offer.forced_route}
+                 : methods_.choose(offer.memory, memory, *receive, offer.bytes, is_busier);
     if (!choice || (choice->method == Method::pull && offer.state == OfferState::held)) return AcceptResult::later;
   } catch (const base::Error& error) {
     if (error.kind() != base::ErrorKind::no_route) throw;

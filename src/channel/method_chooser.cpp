@@ -41,7 +41,8 @@ std::optional<Route> MethodChooser::forced_route() const {
 }
 
 std::optional<MethodChoice> MethodChooser::choose(const BufferHandle& from, const BufferHandle& to,
-                                                  const Operation& receive, std::size_t bytes) {
+                                                  const Operation& receive, std::size_t bytes,
+                                                  bool is_receiver_busier) {
   if (from.gpu == Uuid{} || to.gpu == Uuid{})
     return through_host(from, to, {RouteKind::host, "an end is in host memory"});
   if (const auto forced = forced_route()) return through_host(from, to, *forced);
@@ -57,9 +58,11 @@ std::optional<MethodChoice> MethodChooser::choose(const BufferHandle& from, cons
   if (!route) return std::nullopt;
   if (route->kind == RouteKind::staged) return MethodChoice{Method::ring, *route};
   if (!can_map) return MethodChoice{Method::gpu_ring, *route};
-  // Over PCIe a write is posted, while a read waits for its answer. Within a GPU a pull saves two control messages, but
-  // if the processes take turns, the switch costs more, so the listener makes the copies of both directions.
-  const bool pull = to.allocation == 0 || (one_gpu && (listener_ || !takes_turns) && from.allocation != 0);
+  // Over PCIe a write is posted, while a read waits for its answer. Within a GPU a pull saves two control messages,
+  // but a push takes work off a busy receiver. If the processes take turns, the switch costs more than either, so the
+  // listener makes the copies of both directions.
+  const bool prefers_pull = one_gpu && (takes_turns ? listener_ : !is_receiver_busier);
+  const bool pull = to.allocation == 0 || (prefers_pull && from.allocation != 0);
   return MethodChoice{pull ? Method::pull : Method::push, *route};
 }
 

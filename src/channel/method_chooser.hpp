@@ -49,9 +49,11 @@ class MethodChooser {
   MethodChooser(ChannelOptions options, const Connection& connection);
 
   /// Returns nothing while the link is still being proven, which goes on in the background. A `no_route` error fails
-  /// this message at both ends, and any other closes the channel.
+  /// this message at both ends, and any other closes the channel. `is_receiver_busier` says that this end has
+  /// many messages to handle, while the sender only waits for them.
   [[nodiscard]] std::optional<MethodChoice> choose(const BufferHandle& from, const BufferHandle& to,
-                                                   const Operation& receive, std::size_t bytes);
+                                                   const Operation& receive, std::size_t bytes,
+                                                   bool is_receiver_busier);
 
   /// The route that the options force on messages from this side, if any.
   [[nodiscard]] std::optional<transfer::Route> forced_route() const;

@@ -31,7 +31,8 @@ bool PeerState::try_progress(bool check_liveness) {
   if (!unexpected_.empty()) claim_expected_offers();
   for (auto& [offer_id, receive] : claims_) {
     endpoint_.lock_offer(offers_.at(offer_id));
-    if (endpoint_.accept(offers_.at(offer_id), receive) != channel::AcceptResult::later) receive = nullptr;
+    if (endpoint_.accept(offers_.at(offer_id), receive, claims_.size()) != channel::AcceptResult::later)
+      receive = nullptr;
   }
   any = std::erase_if(claims_, [](const auto& claim) { return !claim.second; }) != 0 || any;
   if (check_liveness) {

@@ -27,9 +27,11 @@ def test_the_rules_hold_with_and_without_peer_access(abi, machine, route):
     assert routes_between_gpus(result) == {route, "staged"}
 
 
-def test_ranks_that_share_a_gpu_beside_a_free_one_are_told_once(abi):
+@pytest.mark.parametrize("mps", [False, True])
+def test_ranks_that_share_a_gpu_beside_a_free_one_are_told_once(abi, mps, tmp_path):
+    env = {**LOG, "RANDOM_PROGRAMS": 4, **({"CUDA_MPS_PIPE_DIRECTORY": tmp_path} if mps else {})}
     preloaded = ["env", f"LD_PRELOAD={layer(abi)}", *checks(abi, "Routes.*:Ordering*:Random.*")]
-    result = mpirun(abi, 3, preloaded, env={**LOG, "RANDOM_PROGRAMS": 4})
+    result = mpirun(abi, 3, preloaded, env=env)
     assert_passed(result, 3)
     assert routes_between_gpus(result) - {"staged"} == {"local"}  # Managed memory is always staged.
     assert len(re.findall(r"3 ranks share GPU-\S+ while 1 GPU of their host has no rank", result.stderr)) == 1

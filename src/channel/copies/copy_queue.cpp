@@ -18,6 +18,11 @@ bool is_local(const QueuedCopy& entry) {
 
 bool is_within_gpu(const QueuedCopy& entry) { return is_local(entry) || (entry.uses_gpu_ring && !entry.mapping); }
 
+/// Whether it moves part of a message, and not the whole, to or from the ring in host memory.
+bool is_chunk_through_host(const QueuedCopy& entry) {
+  return !entry.mapping && !entry.uses_gpu_ring && entry.copy.bytes < entry.operation->bytes;
+}
+
 /// Within a GPU, a call to the driver takes longer than moving a few MiB does.
 bool is_quicker_by_kernel(const QueuedCopy& entry) {
   const transfer::Copy& copy = entry.copy;
@@ -119,8 +124,9 @@ void CopyQueue::start(Batch& batch) {
   } else {
     engine_().copy_reachable(copies_, batch.stream);
   }
-  // A report ends a short message sooner, but would only delay the copies of a long pipeline.
-  if (batch.entries.back().last && batches_.size() <= 2)
+  // A report ends a short message sooner, but only delays the copies of a pipeline.
+  if (const QueuedCopy& entry = batch.entries.back();
+      entry.last && !is_chunk_through_host(entry) && batches_.size() <= 2)
     batch.report = engine_().report_end_of({batch.context, batch.stream});
 }
 
