@@ -96,12 +96,15 @@ std::size_t plan_pipelined(Plan& plan, const Call& call, const Tuning& tuning) {
   const std::size_t peers = has_root ? 1 : std::max(arguments.ranks - 1, 1U);
   const std::size_t least = std::bit_floor(tuning.least_step / peers);
   const std::size_t most = std::bit_floor(tuning.slot_bytes / 2 / peers);
-  const std::size_t share = divide_up(plan.part_bytes, tuning.lanes);
+  // Several ranks that write at full speed would hold up the loads of the one that reads.
+  const unsigned restraint = has_root && call.kind == reduce && arguments.ranks > 2 ? 2 : 1;
+  plan.lanes = divide_up(tuning.lanes, restraint);
+  arguments.senders = round_up(tuning.senders / restraint, warp_threads);
+  const std::size_t share = divide_up(plan.part_bytes, plan.lanes);
   // With unequal parts, the ranks have no length in common.
   const std::size_t wanted = arguments.unequal ? most : std::max(std::min(share, least), share / tuning.steps);
   plan.protocol = Protocol::pipelined;
-  plan.threads = 2 * warp_threads + tuning.senders + tuning.receivers;
-  arguments.senders = tuning.senders;
+  plan.threads = 2 * warp_threads + arguments.senders + tuning.receivers;
   return std::min(round_up(wanted, line_bytes), most);
 }
 
@@ -138,7 +141,7 @@ bool is_first_at_outbox(const Arguments& arguments, unsigned peer) {
 }
 
 Plan make_plan(const Call& call, const Arguments& common, const Tuning& tuning, std::uint64_t number) {
-  Plan plan{common};
+  Plan plan{.arguments = common, .lanes = tuning.lanes};
   Arguments& arguments = plan.arguments;
   const bool reduces_whole = call.kind == all_reduce || call.kind == reduce;
   const bool unequal = call.kind == all_to_all_v;
@@ -168,7 +171,7 @@ Plan make_plan(const Call& call, const Arguments& common, const Tuning& tuning, 
   if (arguments.gathers) arguments.extra_steps = gather_lag;
   // Even a lane with no data makes a step, and so finishes only after it has checked its peers' signatures.
   if (unequal) arguments.extra_steps = 1;
-  plan.lanes = unequal ? tuning.lanes : std::clamp(arguments.chunks, 1U, tuning.lanes);
+  if (!unequal) plan.lanes = std::clamp(arguments.chunks, 1U, plan.lanes);
   return plan;
 }
 
