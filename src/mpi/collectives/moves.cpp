@@ -5,7 +5,7 @@
 #include "mpi/collectives/collectives.hpp"
 #include "mpi/errors.hpp"
 #include "mpi/loading/library.hpp"
-#include "mpi/memory/earlier_work.hpp"
+#include "mpi/memory/buffer_context.hpp"
 
 namespace gpupeer::mpi::collectives {
 namespace {

@@ -16,9 +16,14 @@ constexpr std::size_t least_shard = 16 * base::kib;
 constexpr std::size_t most_scratch = 32 * base::mib;
 constexpr std::size_t shard_alignment = 256;
 
-/// These take the place of a root where every rank gets the whole result, or each gets its own shard.
-constexpr int everyone = -1;
-constexpr int each_its_own = -2;
+/// Who gets the result of a reduction. By default, everyone gets all of it.
+struct Recipients {
+  [[nodiscard]] bool include(int number) const { return !root || root == number; }
+  [[nodiscard]] bool all_get_the_whole() const { return !root && !get_shards; }
+
+  std::optional<int> root;  ///< Set if only this one gets it.
+  bool get_shards = false;  ///< Each gets only its own shard.
+};
 
 struct Shard {
   [[nodiscard]] Shard segment(std::size_t from, std::size_t most) const {
@@ -37,39 +42,47 @@ struct Reduction {
   Count count;  ///< Of the whole input.
   MPI_Datatype type;
   MPI_Op op;
-  int root;
-  std::vector<Shard> results;  ///< With `each_its_own`, by rank.
+  Recipients recipients;       ///< Its root is a rank.
+  std::vector<Shard> results;  ///< By rank, if the recipients get shards.
 };
 
 /// Between two members, it saves a round if whoever wants the result reduces all of it.
-std::vector<Shard> divide(std::size_t bytes, int members, int root) {
+std::vector<Shard> divide(std::size_t bytes, int members, const Recipients& recipients) {
   const std::size_t each = base::round_up(base::divide_up(bytes, members), shard_alignment);
   std::vector<Shard> shards;
   for (int member = 0; member < members; ++member) {
-    const bool wants_result = root == everyone || root == member;
+    const bool wants_result = recipients.include(member);
     shards.push_back(members == 2 ? Shard{0, wants_result ? bytes : 0} : Shard{0, bytes}.segment(member * each, each));
   }
   return shards;
 }
 
+/// Where one member's part of a reduction ends up.
+struct Output {
+  std::optional<Elements> result;  ///< The program's buffer, if it goes there.
+  bool overlaps_input = false;     ///< The result cannot be written while the input is being read.
+  bool is_needed = false;          ///< Without a `result`, it goes to a buffer of the layer's.
+};
+
 /// The part of a reduction that the members of one host make among themselves.
 class TeamReduction {
  public:
-  /// `root` is a member. If it is this one but there is no `result`, its output is a buffer of the layer's.
-  TeamReduction(Collective& collective, const Elements& input, const std::optional<Elements>& result,
-                std::vector<Shard> shards, int root, bool separate_output)
+  /// The root of `recipients` is a member.
+  TeamReduction(Collective& collective, const Elements& input, const Output& output, std::vector<Shard> shards,
+                const Recipients& recipients)
       : collective_(collective),
         team_(collective.team()),
         shards_(std::move(shards)),
-        root_(root),
+        recipients_(recipients),
         segment_bytes_(most_scratch / team_.members() / shard_alignment * shard_alignment),
         slot_bytes_(base::round_up(std::min(segment_bytes_, shards_[team_.me].bytes), shard_alignment)) {
+    const std::optional<Elements>& result = output.result;
     const auto make_runs = [&] {
       input_ = collective.source_in(place_, input, false);
-      if (result) output_ = collective.destination_in(place_, *result, separate_output);
-      if (!result && root == team_.me) output_ = collective.scratch_in(place_, input.bytes());
+      if (result) output_ = collective.destination_in(place_, *result, output.overlaps_input);
+      if (!result && output.is_needed) output_ = collective.scratch_in(place_, input.bytes());
       if (uses_scratch()) scratch_ = collective.scratch_in(place_, slot_bytes_ * team_.members());
-      return input_ && (output_ || (!result && root != team_.me)) && (scratch_ || !uses_scratch());
+      return input_ && (output_ || (!result && !output.is_needed)) && (scratch_ || !uses_scratch());
     };
     place_ = collective.prepare(input);
     if (const std::uintptr_t other = result ? collective.prepare(*result) : 0; place_ == 0) place_ = other;
@@ -86,9 +99,9 @@ class TeamReduction {
     const std::size_t longest = std::ranges::max(shards_, {}, &Shard::bytes).bytes;
     for (std::size_t from = 0; from < longest; from += segment_bytes_) {
       const Shard mine = segment_of(team_.me, from);
-      const bool keeps_result = root_ < 0 || root_ == team_.me;
+      const bool keeps_result = recipients_.include(team_.me);
       const OperationRef& target = keeps_result ? output_ : scratch_;
-      const std::size_t kept_at = root_ == each_its_own ? from : mine.offset;
+      const std::size_t kept_at = recipients_.get_shards ? from : mine.offset;
       const std::size_t offset = keeps_result ? kept_at : team_.me * slot_bytes_;
 
       collective_.begin_round();
@@ -98,12 +111,12 @@ class TeamReduction {
         collective_.receive(member, scratch_, member * slot_bytes_, mine.bytes);
       });
       if (mine.bytes != 0) add_arithmetic(mine, target->address + offset, arithmetic);
-      if (root_ == each_its_own || team_.members() == 2) continue;
+      if (recipients_.get_shards || team_.members() == 2) continue;
 
       collective_.begin_round();
       for_each_other([&](int member) {
         const Shard theirs = segment_of(member, from);
-        if (root_ == everyone || root_ == member) collective_.send(member, target, offset, mine.bytes);
+        if (recipients_.include(member)) collective_.send(member, target, offset, mine.bytes);
         if (keeps_result) collective_.receive(member, output_, theirs.offset, theirs.bytes);
       });
     }
@@ -132,7 +145,7 @@ class TeamReduction {
   Collective& collective_;
   const Team& team_;
   std::vector<Shard> shards_;
-  int root_;
+  Recipients recipients_;
   std::size_t segment_bytes_;
   std::size_t slot_bytes_;  ///< The scratch buffer has a slot for each member.
   std::uintptr_t place_ = 0;
@@ -146,8 +159,8 @@ Elements input_of(const Reduction& call) {
 }
 
 std::optional<Elements> result_of(const Reduction& call, int rank) {
-  if (call.root >= 0 && call.root != rank) return std::nullopt;
-  if (call.root != each_its_own) return Elements(call.receive, call.count, call.type);
+  if (!call.recipients.include(rank)) return std::nullopt;
+  if (!call.recipients.get_shards) return Elements(call.receive, call.count, call.type);
   return BufferPart{call.receive, static_cast<Count>(call.results[rank].bytes / bytes_in(1, call.type)), call.type}
       .elements();
 }
@@ -163,27 +176,28 @@ void reduce_across_hosts(Team& team, const Reduction& call, collective::Arithmet
   Collective collective(team);
   const Elements input = input_of(call);
   const auto result = result_of(call, team.rank);
-  const bool scatters = call.root == each_its_own;
+  const bool scatters = call.recipients.get_shards;
   if (scatters && result) static_cast<void>(collective.prepare(*result));
   // A leader that is alone needs no buffer for the sum of its host.
-  const int local_root = team.members() > 1 || scatters ? 0 : everyone;
-  const TeamReduction local(collective, input, scatters ? std::nullopt : result,
-                            divide(input.bytes(), team.members(), 0), local_root, false);
+  const Output output{.result = scatters ? std::nullopt : result,
+                      .is_needed = team.me == 0 && (team.members() > 1 || scatters)};
+  const Recipients leader{.root = 0};
+  const TeamReduction local(collective, input, output, divide(input.bytes(), team.members(), leader), leader);
   if (team.members() > 1) local.add_rounds(arithmetic);
   run_among_members(collective);
   const OperationRef& whole = local.output();
   if (team.me == 0)
     reduce_among_leaders(team, team.members() > 1 ? whole : local.input(), whole, call.type, call.op,
-                         call.root >= 0 ? std::optional(call.root) : std::nullopt);
+                         call.recipients.root);
 
-  if (call.root == everyone) collective.add_broadcast(whole, 0);
+  if (call.recipients.all_get_the_whole()) collective.add_broadcast(whole, 0);
   collective.begin_round();
   for (int member = 1; member < team.members() && team.me == 0; ++member) {
     const int rank = team.ranks[member];
     if (scatters) collective.send(member, whole, call.results[rank].offset, call.results[rank].bytes);
-    if (rank == call.root) collective.send(member, whole, 0, input.bytes());
+    if (rank == call.recipients.root) collective.send(member, whole, 0, input.bytes());
   }
-  if (team.me != 0 && result && call.root != everyone)
+  if (team.me != 0 && result && !call.recipients.all_get_the_whole())
     collective.receive_whole(0, scatters ? collective.destination(*result) : whole);
   run_among_members(collective);
   if (team.me == 0 && scatters && result)
@@ -194,13 +208,14 @@ void reduce_across_hosts(Team& team, const Reduction& call, collective::Arithmet
 /// All ranks give the same count, type and operation, so the calls that are too short need no agreement.
 Result run_reduction(Call call, Team& team, const Reduction& reduction) {
   const std::size_t bytes = bytes_in(reduction.count, reduction.type);
-  const std::size_t least_on_one_host = std::max(least_shard * team.size, reduction.root >= 0 ? least_with_a_root : 0);
+  const std::size_t least_on_one_host =
+      std::max(least_shard * team.size, reduction.recipients.root ? least_with_a_root : 0);
   const std::size_t least = team.spans_hosts() ? least_across_hosts : least_on_one_host;
   const auto arithmetic = bytes >= least ? arithmetic_of(reduction.type, reduction.op) : std::nullopt;
   if (!arithmetic) return std::nullopt;
   if (team.spans_hosts()) {
     // The leaders reduce all of the data, which for a reduce-scatter pays only if they spare other ranks the network.
-    const bool gains = reduction.root != each_its_own || team.members() > 1;
+    const bool gains = !reduction.recipients.get_shards || team.members() > 1;
     const auto ballot = [&] {
       return gains && gpu_address_of(reduction, team.rank) != 0 ? Ballot::wanted : Ballot::indifferent;
     };
@@ -209,12 +224,12 @@ Result run_reduction(Call call, Team& team, const Reduction& reduction) {
   }
   auto reservation = team.agree([&] { return is_faster_on_gpu(bytes, gpu_address_of(reduction, team.rank)); });
   if (!reservation) return std::nullopt;
-  const bool scatters = reduction.root == each_its_own;
+  const bool scatters = reduction.recipients.get_shards;
   // In place, a reduce-scatter puts the result where other shards of the input begin.
   const bool overlaps = scatters && reduction.send == MPI_IN_PLACE && reduction.results[team.rank].offset != 0;
   Collective collective(team);
-  TeamReduction(collective, input_of(reduction), result_of(reduction, team.rank),
-                scatters ? reduction.results : divide(bytes, team.size, reduction.root), reduction.root, overlaps)
+  TeamReduction(collective, input_of(reduction), {result_of(reduction, team.rank), overlaps},
+                scatters ? reduction.results : divide(bytes, team.size, reduction.recipients), reduction.recipients)
       .add_rounds(*arithmetic);
   return std::move(collective).launch(call, std::move(*reservation));
 }
@@ -224,7 +239,7 @@ Result scatter_result(Call call, const void* send, void* receive, CountOf count_
   Team* const team = Team::of(call.comm);
   if (team == nullptr || is_no_datatype(type)) return std::nullopt;
   const std::size_t size = bytes_in(1, type);
-  Reduction reduction{send, receive, 0, type, op, each_its_own};
+  Reduction reduction{send, receive, 0, type, op, {.get_shards = true}};
   for (int rank = 0; rank < team->size; ++rank) {
     const Count count = count_of(rank);
     if (count < 0) return std::nullopt;
@@ -240,12 +255,12 @@ Result reduce(Call call, const void* send, void* receive, Count count, MPI_Datat
   Team* const team = Team::of(call.comm);
   if (team == nullptr || root < 0 || root >= team->size || (send == MPI_IN_PLACE && root != team->rank))
     return std::nullopt;
-  return run_reduction(call, *team, {send, receive, count, type, op, root});
+  return run_reduction(call, *team, {send, receive, count, type, op, {.root = root}});
 }
 
 Result all_reduce(Call call, const void* send, void* receive, Count count, MPI_Datatype type, MPI_Op op) {
   Team* const team = Team::of(call.comm);
-  return team != nullptr ? run_reduction(call, *team, {send, receive, count, type, op, everyone}) : std::nullopt;
+  return team != nullptr ? run_reduction(call, *team, {send, receive, count, type, op, {}}) : std::nullopt;
 }
 
 Result reduce_scatter(Call call, const void* send, void* receive, Numbers counts, MPI_Datatype type, MPI_Op op) {

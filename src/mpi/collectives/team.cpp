@@ -3,7 +3,7 @@
 #include "collective/kernels/arguments.hpp"
 #include "mpi/errors.hpp"
 #include "mpi/loading/library.hpp"
-#include "mpi/memory/earlier_work.hpp"
+#include "mpi/memory/buffer_context.hpp"
 #include "mpi/messages/layer_lock.hpp"
 #include "mpi/messages/startup.hpp"
 

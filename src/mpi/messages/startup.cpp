@@ -11,7 +11,7 @@
 #include "mpi/errors.hpp"
 #include "mpi/loading/binding.hpp"
 #include "mpi/loading/library.hpp"
-#include "mpi/memory/earlier_work.hpp"
+#include "mpi/memory/buffer_context.hpp"
 #include "mpi/messages/progress.hpp"
 #include "mpi/messages/requests.hpp"
 
