@@ -140,5 +140,19 @@ TEST(Graphs, LaunchesThatAreStillQueuedKeepTheirOwnArgumentsAndGrids) {
   EXPECT_EQ(site.download(site.buffer, 4), (Words{1111, 1110, 1010, 10}));
 }
 
+TEST(Graphs, MakingOneDoesNotWaitForOtherStreams) {
+  const Site site;
+  const driver::Stream stalled = driver::make_stream();
+  const driver::Stream launching = driver::make_stream();
+  driver::GraphLauncher launcher;
+  site.upload(site.buffer, Words(2));
+  const Stall stall(stalled.get());
+  site.await(site.buffer, 1, site.buffer + sizeof(unsigned), 5000);
+  launcher.launch(site.signal_kernel, 1, 1, launching.get(), site.buffer, 1U);
+  EXPECT_EQ(site.download(site.buffer, 2), (Words{1, 1}));
+  EXPECT_EQ(cuda().stream_query.attempt(stalled.get()), CUDA_ERROR_NOT_READY);
+  cuda().stream_synchronize(launching.get());
+}
+
 }  // namespace
 }  // namespace gpupeer::test

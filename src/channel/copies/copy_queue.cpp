@@ -115,8 +115,10 @@ void CopyQueue::start(Batch& batch) {
   batch.may_use_kernel = (!plain && std::ranges::count_if(copies_, transfer::suits_table) > 1) ||
                          std::ranges::any_of(batch.entries, is_within_gpu);
 
-  if (!plain && batch.entries.size() == 1 && batches_.size() == 1 && is_local(batch.entries.front())) {
-    batch.report = engine_().copy_within_gpu(batch.entries.front().copy, {batch.context, batch.stream});
+  // The engine's own kernel starts and reports a copy sooner than the driver's, which counts while there are few.
+  const bool are_few = copies_.size() <= 2 && batches_.size() <= 2;
+  if (!plain && are_few && std::ranges::all_of(batch.entries, is_within_gpu)) {
+    for (const auto& copy : copies_) batch.report = engine_().copy_within_gpu(copy, {batch.context, batch.stream});
     return;
   }
   if (plain || copies_.size() == 1) {
