@@ -95,8 +95,9 @@ class Endpoint {
 
   /// Offers that have arrived, oldest first. The caller removes those that it has had answered.
   [[nodiscard]] std::deque<Offer>& offers() { return offers_; }
-  /// `waiting` is the number of receives that the caller is about to accept, this one included.
-  [[nodiscard]] AcceptResult accept(const Offer& offer, const OperationRef& receive, std::size_t waiting = 1);
+  /// `receives_to_accept` counts those that the caller is about to accept, this one included.
+  [[nodiscard]] AcceptResult accept(const Offer& offer, const OperationRef& receive,
+                                    std::size_t receives_to_accept = 1);
 
   /// Handles the peer's control messages and finished copies. Returns whether there were any. Throws once the peer has
   /// closed, or a copy hangs.

@@ -13,9 +13,10 @@ void Endpoint::lock_offer(Offer& offer) const {
     offer.memory = {};
 }
 
-AcceptResult Endpoint::accept(const Offer& offer, const OperationRef& receive, std::size_t waiting) {
+AcceptResult Endpoint::accept(const Offer& offer, const OperationRef& receive, std::size_t receives_to_accept) {
   constexpr std::size_t many_receives = 16;
-  const bool is_busier = waiting >= many_receives && free_offer_ids_.size() == offer_ids;
+  const bool has_no_sends = free_offer_ids_.size() == offer_ids;
+  const bool is_busier = receives_to_accept >= many_receives && has_no_sends;
   const BufferHandle memory = share(*receive);
   const bool between_gpus = offer.memory.gpu != Uuid{} && memory.gpu != Uuid{};
   std::optional<MethodChoice> choice;

@@ -5,10 +5,12 @@
 namespace gpupeer::collective {
 namespace {
 
-constexpr std::size_t host_slots = 4;
-constexpr std::size_t arrival_slots = 2;
 /// A chunk is received this many rounds after it is sent, and reduced in the round after that.
 constexpr std::size_t receive_lag = 2;
+/// It takes as many rounds again until a barrier has told the sender that every peer has received the chunk.
+constexpr std::size_t host_slots = 2 * receive_lag;
+/// One chunk arrives while the one before it is reduced.
+constexpr std::size_t arrival_slots = 2;
 
 Range chunk_of(Range whole, std::size_t index, std::size_t chunk_bytes) {
   const Word offset = std::min<Word>(index * chunk_bytes, whole.bytes);
@@ -56,10 +58,10 @@ void CopyEngines::run(const Plan& plan, CUstream stream) const {
 }
 
 void CopyEngines::run_pass(const Arguments& ranges, std::size_t longest, const Plan& barrier, CUstream stream) const {
-  // A slot has a part for each rank if they get different data. In a reduction it also holds a chunk from each peer.
-  const std::size_t room = slot_bytes_ / (ranges.part_bytes != 0 ? ranges.ranks
-                                          : ranges.reduces       ? ranges.ranks - 1
-                                                                 : 1);
+  // A host slot holds a chunk for each rank if they get different data, and an arrival slot holds one from each peer.
+  const unsigned in_host_slot = ranges.part_bytes != 0 ? ranges.ranks : 1;
+  const unsigned in_arrival_slot = ranges.reduces ? ranges.ranks - 1 : 0;
+  const std::size_t room = slot_bytes_ / std::max(in_host_slot, in_arrival_slot);
   // Four chunks or more let the two directions overlap.
   const std::size_t chunk_bytes = std::min(room, std::max(longest / 4, room / 2)) / vector_bytes * vector_bytes;
   const Pass pass{ranges, chunk_bytes, ranges.part_bytes != 0 ? chunk_bytes : 0};

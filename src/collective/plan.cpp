@@ -97,9 +97,9 @@ std::size_t plan_pipelined(Plan& plan, const Call& call, const Tuning& tuning) {
   const std::size_t least = std::bit_floor(tuning.least_step / peers);
   const std::size_t most = std::bit_floor(tuning.slot_bytes / 2 / peers);
   // Several ranks that write at full speed would hold up the loads of the one that reads.
-  const unsigned restraint = has_root && call.kind == reduce && arguments.ranks > 2 ? 2 : 1;
-  plan.lanes = divide_up(tuning.lanes, restraint);
-  arguments.senders = round_up(tuning.senders / restraint, warp_threads);
+  const unsigned writer_divisor = has_root && call.kind == reduce && arguments.ranks > 2 ? 2 : 1;
+  plan.lanes = divide_up(tuning.lanes, writer_divisor);
+  arguments.senders = round_up(tuning.senders / writer_divisor, warp_threads);
   const std::size_t share = divide_up(plan.part_bytes, plan.lanes);
   // With unequal parts, the ranks have no length in common.
   const std::size_t wanted = arguments.unequal ? most : std::max(std::min(share, least), share / tuning.steps);

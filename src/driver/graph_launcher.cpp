@@ -9,17 +9,23 @@ void GraphLauncher::disown() noexcept {
   }
 }
 
-GraphLauncher::Graph GraphLauncher::make_graph(const CUDA_KERNEL_NODE_PARAMS_v1& call) {
+GraphLauncher::Graph GraphLauncher::make_graph(const CUDA_KERNEL_NODE_PARAMS_v1& call) try {
+  // The gain has been measured only from CUDA 13 on.
+  constexpr int first_version = 13000;
+  int version = 0;
+  cuda().driver_get_version(&version);
+  if (version < first_version) return {};
   Graph graph;
   CUgraph definition = nullptr;
   cuda().graph_create(&definition, 0);
   graph.definition = decltype(graph.definition)(definition);
   cuda().graph_add_kernel_node(&graph.node, definition, nullptr, 0, &call);
-  // This needs GPU memory, of which there may be none left.
   CUgraphExec executable = nullptr;
-  if (cuda().graph_instantiate_with_flags.attempt(&executable, definition, 0) == CUDA_SUCCESS)
-    graph.executable = decltype(graph.executable)(executable);
+  cuda().graph_instantiate_with_flags(&executable, definition, 0);
+  graph.executable = decltype(graph.executable)(executable);
   return graph;
+} catch (const CudaError&) {
+  return {};  // A graph needs GPU memory, of which there may be none left.
 }
 
 bool GraphLauncher::launch_in_graph(const CUDA_KERNEL_NODE_PARAMS_v1& call, CUstream stream) {
@@ -29,10 +35,9 @@ bool GraphLauncher::launch_in_graph(const CUDA_KERNEL_NODE_PARAMS_v1& call, CUst
   auto found = graphs_.find(stream);
   if (found == graphs_.end() && graphs_.size() < most_graphs) found = graphs_.emplace(stream, make_graph(call)).first;
   if (found == graphs_.end() || !found->second.executable) return false;
-  const Graph& graph = found->second;
-  cuda().graph_exec_kernel_node_set_params(graph.executable.get(), graph.node, &call);
-  cuda().graph_launch(graph.executable.get(), stream);
-  return true;
+  CUgraphExec executable = found->second.executable.get();
+  return cuda().graph_exec_kernel_node_set_params.attempt(executable, found->second.node, &call) == CUDA_SUCCESS &&
+         cuda().graph_launch.attempt(executable, stream) == CUDA_SUCCESS;
 }
 
 }  // namespace gpupeer::driver

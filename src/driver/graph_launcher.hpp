@@ -32,7 +32,7 @@ class GraphLauncher {
   };
 
   static Graph make_graph(const CUDA_KERNEL_NODE_PARAMS_v1& call);
-  /// Returns false if the stream can have no graph.
+  /// Returns false if nothing was launched.
   bool launch_in_graph(const CUDA_KERNEL_NODE_PARAMS_v1& call, CUstream stream);
 
   std::mutex mutex_;

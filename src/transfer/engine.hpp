@@ -96,7 +96,7 @@ class Engine {
   /// The same for a caller who means a default stream of the buffer's own GPU, whichever context is current.
   [[nodiscard]] driver::BoundStream bind_to_buffer(CUstream stream, CUdeviceptr buffer);
 
-  /// For marking points in a context's default stream. It is of no use once that context has been reset.
+  /// Lets a caller mark points in a context's default stream, until that context is reset.
   [[nodiscard]] std::shared_ptr<driver::DefaultStream> default_stream_of(CUcontext context);
 
   /// A context that can work on GPU memory: its own, or else the primary one of its GPU.

@@ -123,6 +123,18 @@ TEST_F(CollectiveFailure, AWaitEndsAtTheTimeout) {
   for (const unsigned rank : {0, 1}) expect_failed(rank, "rank 0 waited too long for rank");
 }
 
+TEST_F(CollectiveFailure, APauseOfTheWholeJobDoesNotCountAsWaiting) {
+  ranks[0].set_limits(2s);
+  run(0, call_of(0, 64));
+  EXPECT_FALSE(ranks[0].wait(base::Deadline(200ms)));
+  // NOLINTNEXTLINE(bugprone-command-processor): only another process can let this one continue.
+  ASSERT_EQ(std::system("kill -STOP $PPID; sleep 2.1; kill -CONT $PPID"), 0);
+  EXPECT_FALSE(ranks[0].wait(base::Deadline(200ms)));
+  for (const unsigned rank : {1, 2}) run(rank, call_of(rank, 64));
+  ranks.synchronize();
+  EXPECT_NO_THROW(ranks[0].roster().check());
+}
+
 TEST_F(CollectiveFailure, AFailedKernelHoldsItsStreamUntilTheProgramHasNoticed) {
   ranks[0].set_limits(100ms, 60s);
   run(0, call_of(0, 64));

@@ -42,6 +42,11 @@ def test_long_collectives_go_from_gpu_to_gpu(abi):
     assert "MPI_Allreduce is carried by your MPI" in result.stderr
 
 
+@pytest.mark.parametrize("machine", ["pcie-pair", "mixed-pair"])
+def test_messages_go_on_after_a_context_is_destroyed_or_reset(abi, machine):
+    passes(abi, 2, "resets", machine=machine)
+
+
 def test_long_collectives_are_staged_over_a_refused_link(abi):
     assert routes_between_gpus(passes(abi, 2, "carried", machine="mixed-pair", env=LOG)) == {"staged"}
 

@@ -11,12 +11,12 @@ namespace {
 
 using Ordering = Job;
 
-/// Queues a copy on the default stream, behind a pause that is longer than an MPI call takes.
-void copy_late(const Memory& to, const Memory& from) {
+/// Queues a copy on a stream, behind a pause that is longer than an MPI call takes.
+void copy_late(const Memory& to, const Memory& from, CUstream stream = nullptr) {
   const driver::ContextScope scope(context());
   const auto pause = [](void* /*nothing*/) { std::this_thread::sleep_for(std::chrono::milliseconds(50)); };
-  test_cuda().launch_host_func(nullptr, pause, nullptr);
-  driver::cuda().memcpy_async(to.at(), from.at(), to.size(), nullptr);
+  test_cuda().launch_host_func(stream, pause, nullptr);
+  driver::cuda().memcpy_async(to.at(), from.at(), to.size(), stream);
 }
 
 TEST_F(Ordering, ASendReadsWhatTheDefaultStreamHasYetToWrite) {
@@ -118,6 +118,21 @@ TEST_F(OrderingOfASeries, ReceivesWaitOnlyForTheWorkBeforeThem) {
   EXPECT_TRUE(rank != 1 || (other.holds(3) && late.holds(1)));
 }
 
+TEST_F(OrderingOfASeries, UnderMpsTheSenderCopiesWhatArrivesAllAtOnce) {
+  if (transfer::simulator() == nullptr || !driver::is_under_mps(0)) return;
+  std::vector<MPI_Request> requests;
+  if (rank != 0) requests = start(late);
+  PMPI_Barrier(comm);
+  transfer::simulator()->reset();
+  if (rank == 0) requests = start(early);
+  PMPI_Barrier(comm);
+  if (rank == 1) finish(requests);
+  PMPI_Barrier(comm);
+  if (rank != 1) finish(requests);
+  EXPECT_TRUE(rank != 0 || transfer::simulator()->calls("cuLaunchKernel") > 0);
+  EXPECT_TRUE(rank != 1 || late.holds(1));
+}
+
 TEST_F(Ordering, AMatchedReceiveReturnsAtOnceAndLeavesWhatTheDefaultStreamHasYetToRead) {
   const Memory memory(Kind::device, 64, 2);
   const Memory saved(Kind::device, 64, 3);
@@ -147,6 +162,16 @@ TEST_F(Ordering, AReceiveLeavesWhatTheDefaultStreamHasYetToRead) {
     MPI_Recv(memory.pointer(), 64, MPI_BYTE, 0, 0, comm, MPI_STATUS_IGNORE);
     EXPECT_TRUE(memory.holds(1) && saved.holds(2));
   }
+}
+
+TEST_F(Ordering, AReceiveLeavesWhatABlockingStreamHasYetToRead) {
+  const Memory memory(Kind::device, 64, 2);
+  const Memory saved(Kind::device, 64, 3);
+  send(Kind::device, 64, 1);
+  if (rank != 1) return;
+  copy_late(saved, memory, CU_STREAM_PER_THREAD);
+  MPI_Recv(memory.pointer(), 64, MPI_BYTE, 0, 0, comm, MPI_STATUS_IGNORE);
+  EXPECT_TRUE(memory.holds(1) && saved.holds(2));
 }
 
 TEST_F(Ordering, ACollectiveFollowsTheDefaultStreamOnBothSides) {

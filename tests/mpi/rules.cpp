@@ -33,6 +33,17 @@ TEST_F(Routes, CarryAMessageWhileItsSenderIsElsewhere) {
   for (const Kind kind : {Kind::device, Kind::managed}) send_unattended(kind, rank, comm);
 }
 
+TEST_F(Routes, ServeANewAllocationAtTheAddressOfAFreedOne) {
+  for (const int bytes : {64, large, 64}) {
+    const Memory memory(Kind::device, bytes, rank == 0 ? bytes : 1);
+    for (int repeat = 0; repeat < 3; ++repeat) {
+      if (rank == 0) MPI_Send(memory.pointer(), bytes, MPI_BYTE, 1, 0, comm);
+      if (rank == 1) MPI_Recv(memory.pointer(), bytes, MPI_BYTE, 0, 0, comm, MPI_STATUS_IGNORE);
+    }
+    EXPECT_TRUE(rank > 1 || memory.holds(bytes));
+  }
+}
+
 // It must come first: every other test starts CUDA in the receiver.
 TEST_F(Alone, AHostReceiverStartsNoCuda) {
   EXPECT_FALSE(driver::has_cuda_started()) << "it had started before the message";

@@ -4,15 +4,16 @@
 #include "driver/cuda.hpp"
 #include "driver/library.hpp"
 
-#define GPUPEER_TEST_CUDA_CALLS(X)                               \
-  X(device_get_p2p_attribute, cuDeviceGetP2PAttribute, 8000, "") \
-  X(ctx_synchronize, cuCtxSynchronize, 2000, "")                 \
-  X(mem_get_info, cuMemGetInfo, 3020, "_v2")                     \
-  X(mem_alloc_managed, cuMemAllocManaged, 6000, "")              \
-  X(mem_alloc_async, cuMemAllocAsync, 11020, "")                 \
-  X(memcpy, cuMemcpy, 4000, "")                                  \
-  X(stream_begin_capture, cuStreamBeginCapture, 10010, "_v2")    \
-  X(stream_end_capture, cuStreamEndCapture, 10000, "")           \
+#define GPUPEER_TEST_CUDA_CALLS(X)                                   \
+  X(device_get_p2p_attribute, cuDeviceGetP2PAttribute, 8000, "")     \
+  X(device_primary_ctx_reset, cuDevicePrimaryCtxReset, 11000, "_v2") \
+  X(ctx_synchronize, cuCtxSynchronize, 2000, "")                     \
+  X(mem_get_info, cuMemGetInfo, 3020, "_v2")                         \
+  X(mem_alloc_managed, cuMemAllocManaged, 6000, "")                  \
+  X(mem_alloc_async, cuMemAllocAsync, 11020, "")                     \
+  X(memcpy, cuMemcpy, 4000, "")                                      \
+  X(stream_begin_capture, cuStreamBeginCapture, 10010, "_v2")        \
+  X(stream_end_capture, cuStreamEndCapture, 10000, "")               \
   X(launch_host_func, cuLaunchHostFunc, 10000, "")
 
 namespace gpupeer {

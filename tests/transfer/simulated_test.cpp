@@ -73,6 +73,23 @@ TEST_F(EngineSimulated, BatchSurvivesTheApplicationDisablingPeerAccess) {
   EXPECT_EQ(simulator()->calls("cuLaunchKernel"), 1U);
 }
 
+TEST_F(EngineSimulated, ACopyWithinAGpuIsMadeThoughItsGraphFails) {
+  const TestStream stream;
+  const driver::ContextScope scope(context_of_gpu(0));
+  for (const char* const call : {"cuGraphCreate", "cuGraphAddKernelNode", "cuGraphInstantiateWithFlags",
+                                 "cuGraphExecKernelNodeSetParams", "cuGraphLaunch"}) {
+    Engine engine({answering(true)});
+    const Transfer transfer(context_of_gpu(0), context_of_gpu(0), kib);
+    simulator()->reset();
+    simulator()->inject_error(call, 1, CUDA_ERROR_OUT_OF_MEMORY);
+    const EndReport report =
+        engine.copy_within_gpu({transfer.dst.at(), transfer.src.at(), kib}, {context_of_gpu(0), stream.get()});
+    stream.wait();
+    EXPECT_TRUE(report.is_expected() && transfer.arrived()) << call;
+    EXPECT_EQ(simulator()->calls("cuLaunchKernel"), 1U) << call;
+  }
+}
+
 TEST_F(EngineSimulated, StagesWithTheReasonWhenTheLinkCannotBeHad) {
   const TestStream stream;
   Transfer transfer(context_of_gpu(1), context_of_gpu(0), mib);

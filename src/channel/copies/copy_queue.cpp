@@ -115,7 +115,8 @@ void CopyQueue::start(Batch& batch) {
   batch.may_use_kernel = (!plain && std::ranges::count_if(copies_, transfer::suits_table) > 1) ||
                          std::ranges::any_of(batch.entries, is_within_gpu);
 
-  // The engine's own kernel starts and reports a copy sooner than the driver's, which counts while there are few.
+  // The engine's own kernel starts and reports a copy sooner than the driver's. That matters only if few copies are
+  // under way.
   const bool are_few = copies_.size() <= 2 && batches_.size() <= 2;
   if (!plain && are_few && std::ranges::all_of(batch.entries, is_within_gpu)) {
     for (const auto& copy : copies_) batch.report = engine_().copy_within_gpu(copy, {batch.context, batch.stream});

@@ -35,6 +35,8 @@ std::size_t offset_in_ring(std::uint64_t position, std::size_t bytes) {
 
 CUdeviceptr Ring::locate(std::uint64_t position, std::size_t bytes, const Operation& operation) {
   const std::size_t offset = offset_in_ring(position, bytes);
+  // The ring is no longer pinned if the context that pinned it has been reset.
+  if (operation.context != nullptr && pinned_ && !pinned_->is_usable()) pinned_.reset();
   if (operation.context != nullptr && !pinned_) {
     pinned_ = engine_().pin({data_, ring_bytes}, operation.context);
     unpinnable_ = !pinned_;

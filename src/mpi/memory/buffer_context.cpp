@@ -3,6 +3,7 @@
 #include <array>
 
 #include "mpi/loading/library.hpp"
+#include "mpi/messages/layer_lock.hpp"
 
 namespace gpupeer::mpi {
 namespace {
@@ -15,8 +16,10 @@ struct ContextFacts {
 
 /// An allocation that belongs to a context goes with it, and its number is never used again. So the facts hold for as
 /// long as that allocation is seen, which spares most messages asking the driver whether the context is still alive.
+/// Needs the LayerLock.
 const ContextFacts& facts_about(const Elements& elements) {
-  thread_local std::array<ContextFacts, 16> recent;
+  // Never destroyed, since a program may send messages while it exits.
+  static auto& recent = *new std::array<ContextFacts, 16>;
   const transfer::Region& region = elements.gpu_region();
   ContextFacts& facts = recent.at(region.allocation % recent.size());
   if (region.kind != transfer::MemoryKind::device || facts.allocation != region.allocation) {
@@ -38,9 +41,13 @@ CUcontext context_of(const Elements& elements) {
 }
 
 std::shared_ptr<driver::DefaultStream> default_stream_of(const Elements& elements) {
+  const LayerLock lock;
   return facts_about(elements).default_stream;
 }
 
-bool follows_a_reset(const Elements& elements) { return facts_about(elements).follows_a_reset; }
+bool follows_a_reset(const Elements& elements) {
+  const LayerLock lock;
+  return facts_about(elements).follows_a_reset;
+}
 
 }  // namespace gpupeer::mpi

@@ -16,8 +16,8 @@ namespace gpupeer::mpi {
 /// The elements must be on a GPU, here and below.
 [[nodiscard]] std::shared_ptr<driver::DefaultStream> default_stream_of(const Elements& elements);
 
-/// Whether the program has reset or destroyed a context before it allocated the buffer. The ProcessGroup's streams,
-/// mappings and pinned memory may have gone with that context, so the buffer must not be given to the group.
+/// True if the buffer's context has been reset or has replaced a destroyed one, and possibly if any other has. The
+/// ProcessGroup's streams and mappings for it may have gone then, so the buffer must not be given to the group.
 [[nodiscard]] bool follows_a_reset(const Elements& elements);
 
 }  // namespace gpupeer::mpi

@@ -91,7 +91,8 @@ transfer::Region region_at(std::uintptr_t address) {
     known = {};
   }
   const transfer::Region region = transfer::peek_at_region(address);
-  if (region.kind == transfer::MemoryKind::device) recent.at(oldest++ % recent.size()) = region;
+  if (region.kind == transfer::MemoryKind::device && region.has_synchronous_copies)
+    recent.at(oldest++ % recent.size()) = region;
   if (region.only_on_gpu() && !region.has_synchronous_copies) {
     // Programs call MPI straight after cudaMemcpy or cudaMemset, which may return before the data has landed. This
     // waits for those, and makes later ones wait. Only memory from cudaMalloc is sure to allow it.

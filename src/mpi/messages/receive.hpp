@@ -68,6 +68,7 @@ class Receive final : public Pending {
   template <class Call>
   int call_with_host_buffer(Call call);
   void ask_default_stream_early();
+  /// Posts the real receive, and leaves `earlier_work_` as it is.
   void post_real();
   void post_and_block();
   void post_once_probed();

@@ -40,6 +40,7 @@ int main(int argc, char** argv) try {
                                                        {"large", try_large},
                                                        {"later", try_later_release},
                                                        {"refusals", try_refusals},
+                                                       {"resets", try_messages_after_resets},
                                                        {"huge", try_huge},
                                                        {"threads", try_threads},
                                                        {"turns", try_turns}};

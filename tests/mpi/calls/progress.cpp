@@ -1,5 +1,6 @@
 // A collective that the layer carries must finish wherever the real MPI's would, whatever the ranks do meanwhile.
 #include "base/units.hpp"
+#include "support/test_cuda.hpp"
 #include "trial.hpp"
 
 namespace gpupeer::mpi_calls {
@@ -60,15 +61,22 @@ void try_behind_a_long_host_message(const Trial& trial, const World& world) {
   MPI_Wait(&request, MPI_STATUS_IGNORE);
 }
 
-/// Each rank sends seeded data to the next.
-void try_passing_round(CUcontext context, const World& world, unsigned seed) {
+/// Each rank sends seeded data to the next. It goes in many short messages, so that a kernel copies them together.
+void try_sending_to_next_rank(CUcontext context, const World& world, unsigned seed) {
+  constexpr int part = base::kib;
+  const int next = (world.rank + 1) % world.size;
   const int previous = (world.rank + world.size - 1) % world.size;
   const Buffer sent(context, Kind::device, block);
   const Buffer received(context, Kind::device, block);
   sent.write(support::noise(block, seed + world.rank));
-  MPI_Sendrecv(sent.pointer(), block, MPI_BYTE, (world.rank + 1) % world.size, 0, received.pointer(), block, MPI_BYTE,
-               previous, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-  require(received.read() == support::noise(block, seed + previous), "a message in a new context");
+  std::vector<MPI_Request> requests;
+  for (int at = 0; at < block; at += part) {
+    MPI_Irecv(driver::to_pointer(received.at(at)), part, MPI_BYTE, previous, 0, MPI_COMM_WORLD,
+              &requests.emplace_back());
+    MPI_Isend(driver::to_pointer(sent.at(at)), part, MPI_BYTE, next, 0, MPI_COMM_WORLD, &requests.emplace_back());
+  }
+  MPI_Waitall(static_cast<int>(requests.size()), requests.data(), MPI_STATUSES_IGNORE);
+  require(received.read() == support::noise(block, seed + previous), "messages to the next rank");
 }
 
 /// There are more than the layer carries at once, and the others start only when rank 0 has started all.
@@ -205,6 +213,16 @@ void try_turns(Trial& trial) {
   try_beside_a_blocking_call(trial, World());
 }
 
+/// The first messages are those of a context that is then destroyed. Later, rank 1 resets its primary context, which
+/// keeps its handle. No other suite may run before this one.
+void try_messages_after_resets(Trial& trial) {
+  const World world;
+  try_sending_to_next_rank(driver::create_context(0).get(), world, 1);
+  try_sending_to_next_rank(trial.context(), world, 2);
+  if (world.rank == 1) test_cuda().device_primary_ctx_reset(0);
+  try_sending_to_next_rank(driver::retain_primary_context(0).get(), world, 3);
+}
+
 /// Rank 1 replaces its context between collectives and messages, and the others keep theirs.
 void try_after_reset(Trial& /*trial*/) {
   const World world;
@@ -219,7 +237,7 @@ void try_after_reset(Trial& /*trial*/) {
     broadcast.start();
     if (world.rank == 0) MPI_Barrier(MPI_COMM_WORLD);
     broadcast.finish("a collective in a new context");
-    try_passing_round(context.get(), world, round);
+    try_sending_to_next_rank(context.get(), world, round);
   }
 }
 

@@ -48,6 +48,7 @@ class Trial {
 
 void try_across_hosts(Trial& trial);
 void try_after_reset(Trial& trial);
+void try_messages_after_resets(Trial& trial);
 void try_carried(Trial& trial);
 void try_collectives(Trial& trial);
 void try_datatypes(Trial& trial);
