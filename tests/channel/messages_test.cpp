@@ -170,6 +170,17 @@ TEST_P(EveryWay, ThreadsShareAChannel) {
   });
 }
 
+TEST(ChannelMemory, AStagedSendFailsIfItsBufferHasBeenReplacedByAnother) {
+  const auto body = [](End& end) {
+    const OperationRef send = end.first ? end.start_send(end.buffer(mib), mib) : nullptr;
+    const Buffer buffer = end.buffer(mib);
+    end.meet();
+    EXPECT_TRUE(fails_with(base::ErrorKind::closed, end.first ? "a buffer was freed" : "closed",
+                           [&] { end.finish(end.first ? send : end.start_receive(buffer, mib)); }));
+  };
+  EXPECT_EQ(in_two_processes({.force = transfer::Force::staged}, body), 0);
+}
+
 TEST(ChannelMemory, AllocateSendAndFreeAGibibyteTwoHundredTimes) {
   EXPECT_EQ(in_two_processes(
                 {.two_gpus = true},

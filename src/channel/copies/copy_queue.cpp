@@ -34,6 +34,12 @@ bool rules_out_kernel(const QueuedCopy& entry) {
   return entry.pageable || entry.operation->region.kind == transfer::MemoryKind::managed;
 }
 
+/// A reset takes a context's streams along with its buffers, and the driver may crash if it is given one of those.
+void require_allocated(const transfer::Region& region) {
+  if (region.kind == transfer::MemoryKind::device && !transfer::still_allocated(region.begin, region.allocation))
+    base::fail(base::ErrorKind::closed, "a buffer was freed, or its GPU was reset, before its message was complete");
+}
+
 /// The most that one copy moves. It takes far less than the limit for a hang even on the slowest link, and far more
 /// than the calls that start it.
 std::size_t longest_piece(const QueuedCopy& entry) { return (is_local(entry) ? 512 : 32) * base::mib; }
@@ -102,6 +108,7 @@ void CopyQueue::start(Batch& batch) {
       std::memcpy(driver::to_pointer(copy.dst), driver::to_pointer(copy.src), copy.bytes);
     return;
   }
+  require_allocated(batch.entries.front().operation->region);
   const driver::ContextScope scope(batch.context);
   ContextStreams& own = contexts_[batch.context];
   for (driver::Stream& stream : own.streams) {
