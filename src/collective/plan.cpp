@@ -162,7 +162,6 @@ Plan make_plan(const Call& call, const Arguments& common, const Tuning& tuning, 
     Peer& peer = arguments.peers[rank];
     peer.sent_signature = unequal ? signature_of(call, peer.send.bytes, number) : signature;
     peer.expected_signature = unequal ? signature_of(call, peer.receive.bytes, number) : signature;
-    if (peer.gets_result || (rank != arguments.rank && peer.send.bytes != 0)) arguments.writes = true;
     if (unequal) plan.part_bytes = std::max<Word>({plan.part_bytes, peer.send.bytes, peer.receive.bytes});
   }
 

@@ -95,21 +95,6 @@ TEST(CollectivePlan, EveryChunkFitsItsSlotAndTheLongestShortCallIsShort) {
   }
 }
 
-TEST(CollectivePlan, OnlyARankThatWritesNothingGoesWithoutFences) {
-  const auto writes = [](Kind kind, unsigned rank, std::size_t shard_from) {
-    const Call call{.kind = kind, .bytes = base::mib, .root = 0};
-    Arguments common{.rank = rank, .ranks = 3};
-    for (unsigned peer = 0; peer < 3; ++peer) common.peers[peer].outbox = peer == rank ? 0 : 1;
-    return make_plan(call, common, {.shard_for_root_from = shard_from}, 0).arguments.writes;
-  };
-  for (const unsigned rank : {0, 1, 2}) {
-    EXPECT_EQ(writes(Kind::broadcast, rank, SIZE_MAX), rank == 0);
-    EXPECT_EQ(writes(Kind::reduce, rank, SIZE_MAX), rank != 0);
-    for (const Kind kind : {Kind::reduce, Kind::all_reduce, Kind::all_gather, Kind::reduce_scatter, Kind::all_to_all})
-      EXPECT_TRUE(writes(kind, rank, 0));
-  }
-}
-
 TEST(Collective, ManyRanksWork) {
   // A real GPU has too few hardware queues for the streams of so many ranks.
   const unsigned size = simulator() != nullptr ? max_ranks : 8;

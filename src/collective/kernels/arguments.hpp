@@ -112,9 +112,6 @@ struct Arguments {
   unsigned extra_steps;  ///< The steps that each lane makes after its last chunk.
   unsigned senders;      ///< How many threads of the pipelined kernel send.
 
-  /// This rank writes data to some mailbox. Otherwise its flags only acknowledge what it has read, and need no fence,
-  /// because a step is counted only after its loads have returned.
-  bool writes;
   bool reduces;   ///< What arrives is combined with this rank's own `send` range, rather than copied.
   bool gathers;   ///< Each rank reduces one shard and passes it on. The peers' `receive` ranges are for those results.
   bool unequal;   ///< The ranks make different numbers of steps, so each says when it has finished.

@@ -166,7 +166,7 @@ class PipelinedCall {
       raised = count;
       fence_block();
       if (rank == arguments_.rank) progress_.of_rank[rank] = count;
-      if (arguments_.writes) fence_system();
+      fence_system();
       if (rank != arguments_.rank) lane_.raise_flag(rank, count);
     }
   }
