@@ -96,8 +96,9 @@ std::size_t plan_pipelined(Plan& plan, const Call& call, const Tuning& tuning) {
   const std::size_t peers = has_root ? 1 : std::max(arguments.ranks - 1, 1U);
   const std::size_t least = std::bit_floor(tuning.least_step / peers);
   const std::size_t most = std::bit_floor(tuning.slot_bytes / 2 / peers);
-  // Several ranks that write at full speed would hold up the loads of the one that reads.
-  const unsigned writer_divisor = has_root && call.kind == reduce && arguments.ranks > 2 ? 2 : 1;
+  // Several ranks that write at full speed would hold up the loads of the one that reads. It takes three at half speed
+  // to fill its link.
+  const unsigned writer_divisor = has_root && call.kind == reduce && arguments.ranks > 3 ? 2 : 1;
   plan.lanes = divide_up(tuning.lanes, writer_divisor);
   arguments.senders = round_up(tuning.senders / writer_divisor, warp_threads);
   const std::size_t share = divide_up(plan.part_bytes, plan.lanes);

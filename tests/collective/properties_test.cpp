@@ -95,6 +95,14 @@ TEST(CollectivePlan, EveryChunkFitsItsSlotAndTheLongestShortCallIsShort) {
   }
 }
 
+TEST(CollectivePlan, AReduceHalvesItsLanesOnlyWithThreeWritersOrMore) {
+  const Tuning tuning{.shard_for_root_from = SIZE_MAX};
+  const auto lanes_among = [&](unsigned ranks) {
+    return make_plan({Kind::reduce, 0, 0, base::mib}, {.ranks = ranks}, tuning, 0).lanes;
+  };
+  EXPECT_EQ((std::array{lanes_among(2), lanes_among(3), lanes_among(4)}), (std::array{16U, 16U, 8U}));
+}
+
 TEST(Collective, ManyRanksWork) {
   // A real GPU has too few hardware queues for the streams of so many ranks.
   const unsigned size = simulator() != nullptr ? max_ranks : 8;
