@@ -14,6 +14,9 @@ struct ContextFacts {
   bool follows_a_reset = false;
 };
 
+/// Only memory from cuMemAlloc is remembered. Pool and VMM memory belong to no context, and so can outlive one.
+bool is_remembered(const Elements& elements) { return elements.gpu_region().kind == transfer::MemoryKind::device; }
+
 /// An allocation that belongs to a context goes with it, and its number is never used again. So the facts hold for as
 /// long as that allocation is seen, which spares most messages asking the driver whether the context is still alive.
 /// Needs the LayerLock.
@@ -22,7 +25,7 @@ const ContextFacts& facts_about(const Elements& elements) {
   static auto& recent = *new std::array<ContextFacts, 16>;
   const transfer::Region& region = elements.gpu_region();
   ContextFacts& facts = recent.at(region.allocation % recent.size());
-  if (region.kind != transfer::MemoryKind::device || facts.allocation != region.allocation) {
+  if (facts.allocation != region.allocation) {
     CUcontext context = context_of(elements);
     facts = {region.allocation, library().default_stream_of(context), library().has_lost_a_context(context)};
   }
@@ -42,12 +45,14 @@ CUcontext context_of(const Elements& elements) {
 
 std::shared_ptr<driver::DefaultStream> default_stream_of(const Elements& elements) {
   const LayerLock lock;
-  return facts_about(elements).default_stream;
+  return is_remembered(elements) ? facts_about(elements).default_stream
+                                 : library().default_stream_of(context_of(elements));
 }
 
 bool follows_a_reset(const Elements& elements) {
   const LayerLock lock;
-  return facts_about(elements).follows_a_reset;
+  return is_remembered(elements) ? facts_about(elements).follows_a_reset
+                                 : library().has_lost_a_context(context_of(elements));
 }
 
 }  // namespace gpupeer::mpi

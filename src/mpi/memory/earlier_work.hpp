@@ -8,6 +8,7 @@ namespace gpupeer::mpi {
 
 /// Host memory has no such work, and neither has a null context.
 [[nodiscard]] driver::StreamMark mark_earlier_work(const Elements& elements);
+/// Asks the driver at once, which is quicker than a mark for a call that needs the answer now.
 [[nodiscard]] bool has_earlier_work(CUcontext context);
 void wait_for_earlier_work(CUcontext context);
 
