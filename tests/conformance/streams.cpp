@@ -52,11 +52,15 @@ TEST(Streams, AStalledOneHoldsUpNoOther) {
   EXPECT_EQ(cuda().event_query.attempt(event.get()), CUDA_SUCCESS);
 }
 
-TEST(Streams, TheLegacyOneIsOrderedWithBlockingOnes) {
-  const Site site;
+driver::Stream make_blocking_stream() {
   CUstream handle = nullptr;
   cuda().stream_create(&handle, CU_STREAM_DEFAULT);
-  const driver::Stream blocking(handle);
+  return driver::Stream(handle);
+}
+
+TEST(Streams, TheLegacyOneIsOrderedWithBlockingOnes) {
+  const Site site;
+  const driver::Stream blocking = make_blocking_stream();
   for (CUstream other : {blocking.get(), CU_STREAM_PER_THREAD}) {
     site.upload(site.buffer, Words(3));
     cuda().memset_d8_async(site.buffer, 1, 12, other);
@@ -69,9 +73,7 @@ TEST(Streams, TheLegacyOneIsOrderedWithBlockingOnes) {
 
 TEST(Streams, TheLegacyOneIsNotIdleWhileABlockingOneHasWork) {
   const Site site;
-  CUstream handle = nullptr;
-  cuda().stream_create(&handle, CU_STREAM_DEFAULT);
-  const driver::Stream blocking(handle);
+  const driver::Stream blocking = make_blocking_stream();
   for (CUstream other : {blocking.get(), CU_STREAM_PER_THREAD}) {
     cuda().stream_synchronize(nullptr);
     const Stall stall(other);

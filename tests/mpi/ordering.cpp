@@ -119,7 +119,7 @@ TEST_F(OrderingOfASeries, ReceivesWaitOnlyForTheWorkBeforeThem) {
 }
 
 TEST_F(OrderingOfASeries, UnderMpsTheSenderCopiesWhatArrivesAllAtOnce) {
-  if (transfer::simulator() == nullptr || !driver::is_under_mps(0)) return;
+  if (transfer::simulator() == nullptr || !driver::is_under_mps(0)) GTEST_SKIP() << "needs simulated MPS";
   std::vector<MPI_Request> requests;
   if (rank != 0) requests = start(late);
   PMPI_Barrier(comm);
