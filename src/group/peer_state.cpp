@@ -1,23 +1,75 @@
 #include "group/peer_state.hpp"
 
 #include <algorithm>
+#include <cstdio>
+#include <cstring>
 
 namespace gpupeer::group {
+namespace {
+
+/// The text lasts as long as the error.
+const char* text_of(const std::exception_ptr& error) noexcept {
+  try {
+    std::rethrow_exception(error);
+  } catch (const std::exception& cause) {
+    return cause.what();
+  } catch (...) {
+    return "an exception of unknown type";
+  }
+}
+
+}  // namespace
+
+bool PeerState::offer(const channel::OperationRef& send, std::uint64_t tag) {
+  if (!failure_) return endpoint_.offer(send, tag);
+  send->offer_id = 0;  // Any id will do, since the peer finds this end closed before it looks one up.
+  send->finish(failure_);
+  return true;
+}
+
+void PeerState::claim(std::uint32_t offer_id, const channel::OperationRef& receive) {
+  if (failure_) {
+    receive->finish(failure_);
+  } else {
+    claims_.emplace_back(offer_id, receive);
+  }
+}
+
+void PeerState::expect(std::uint64_t tag, const channel::OperationRef& receive) {
+  if (failure_) {
+    receive->finish(failure_);
+  } else {
+    expected_.emplace_back(tag, receive);
+  }
+}
+
+void PeerState::fail(const std::exception_ptr& error) noexcept {
+  if (failure_) return;
+  failure_ = error;
+  auto& text = connection_.mine().failure;
+  std::snprintf(text.data(), text.size(), "%s", text_of(error));
+  endpoint_.close(failure_);
+  const auto fail_all = [&](const auto& receives) {
+    for (const auto& [key, receive] : receives) {
+      if (receive && !receive->done) receive->finish(failure_);
+    }
+  };
+  fail_all(std::exchange(claims_, {}));
+  fail_all(std::exchange(expected_, {}));
+}
+
+std::exception_ptr PeerState::failure_of_peer() const {
+  const auto& text = connection_.theirs().failure;
+  const std::string_view cause(text.data(), ::strnlen(text.data(), text.size()));
+  return channel::make_error(base::ErrorKind::closed, fmt::format("rank {} has failed: {}", rank_, cause));
+}
 
 bool PeerState::progress(bool check_liveness) noexcept {
   if (failure_) return false;
   try {
     return try_progress(check_liveness);
   } catch (...) {
-    failure_ = std::current_exception();
-    endpoint_.close(failure_);
-    const auto fail_all = [&](const auto& receives) {
-      for (const auto& [key, receive] : receives) {
-        if (receive && !receive->done) receive->finish(failure_);
-      }
-    };
-    fail_all(std::exchange(claims_, {}));
-    fail_all(std::exchange(expected_, {}));
+    fail(connection_.theirs().closed.load() != 0 ? failure_of_peer() : std::current_exception());
     return true;
   }
 }
@@ -37,7 +89,7 @@ bool PeerState::try_progress(bool check_liveness) {
   any = std::erase_if(claims_, [](const auto& claim) { return !claim.second; }) != 0 || any;
   if (check_liveness) {
     endpoint_.report_freed_exports();
-    if (busy() && connection_.peer_ended()) base::fail(base::ErrorKind::closed, "the other rank has ended");
+    if (busy() && connection_.peer_ended()) base::fail(base::ErrorKind::closed, "rank {} has ended", rank_);
   }
   endpoint_.flush();
   return any;

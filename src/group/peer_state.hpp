@@ -9,19 +9,27 @@
 
 namespace gpupeer::group {
 
-/// Any error ends all its messages, now and later. It is not thread-safe.
+/// Any error ends all its messages, now and later, at both ends. It is not thread-safe.
 class PeerState {
  public:
-  PeerState(channel::Connection to_peer, const channel::EngineSource& engine, const channel::ChannelOptions& options)
-      : connection_(std::move(to_peer)), endpoint_(connection_, engine, options, channel::RingSendEnds::when_in_ring) {}
+  /// Errors name the peer by its `rank`.
+  PeerState(channel::Connection to_peer, int rank, const channel::EngineSource& engine,
+            const channel::ChannelOptions& options)
+      : connection_(std::move(to_peer)),
+        rank_(rank),
+        endpoint_(connection_, engine, options, channel::RingSendEnds::when_in_ring) {}
 
   [[nodiscard]] channel::Endpoint& endpoint() { return endpoint_; }
-  [[nodiscard]] const std::exception_ptr& failure() const { return failure_; }
 
+  /// As Endpoint::offer.
+  [[nodiscard]] bool offer(const channel::OperationRef& send, std::uint64_t tag = 0);
   /// Receives the offer with that id, which the peer has posted already.
-  void claim(std::uint32_t offer_id, const channel::OperationRef& receive) { claims_.emplace_back(offer_id, receive); }
+  void claim(std::uint32_t offer_id, const channel::OperationRef& receive);
   /// Receives the peer's next offer with that tag, whenever it comes.
-  void expect(std::uint64_t tag, const channel::OperationRef& receive) { expected_.emplace_back(tag, receive); }
+  void expect(std::uint64_t tag, const channel::OperationRef& receive);
+
+  /// Ends all messages with this error, unless they have failed already. The peer's errors quote it.
+  void fail(const std::exception_ptr& error) noexcept;
 
   /// Returns whether anything happened.
   bool progress(bool check_liveness) noexcept;
@@ -34,8 +42,10 @@ class PeerState {
  private:
   bool try_progress(bool check_liveness);
   void claim_expected_offers();
+  [[nodiscard]] std::exception_ptr failure_of_peer() const;
 
   channel::Connection connection_;
+  int rank_;
   channel::Endpoint endpoint_;
   std::array<channel::Offer, channel::offer_ids> offers_;  ///< By id.
   std::vector<std::uint32_t> unexpected_;  ///< The ids of the offers with a tag that nobody has claimed, oldest first.

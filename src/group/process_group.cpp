@@ -46,7 +46,7 @@ class SharedMemoryGroup final : public ProcessGroup {
 
   bool offer(int peer, const OperationRef& send) override {
     const std::lock_guard lock(mutex_);
-    if (peer != memory_.me()) return use_peer(peer, *send).endpoint().offer(send);
+    if (peer != memory_.me()) return use_peer(peer, *send).offer(send);
     send->offer_id = next_own_id_++;
     own_offers_[*send->offer_id] = send;
     return true;
@@ -161,10 +161,9 @@ class SharedMemoryGroup final : public ProcessGroup {
   PeerState& use_peer(int index, const channel::Operation& operation) {
     std::unique_ptr<PeerState>& peer = peers_.at(index);
     if (!peer) {
-      peer = std::make_unique<PeerState>(memory_.connection_to(index), engine_, options_());
+      peer = std::make_unique<PeerState>(memory_.connection_to(index), memory_.rank_of(index), engine_, options_());
       used_peers_.push_back(peer.get());
     }
-    if (peer->failure()) std::rethrow_exception(peer->failure());
     uses_gpu_ = uses_gpu_ || operation.context != nullptr;
     ensure_progress();
     return *peer;

@@ -30,6 +30,7 @@ struct Membership {
   int me = 0;
   Invitation invitation;
   std::size_t user_bytes = 0;  ///< The size of `ProcessGroup::user_memory`, which must be the same for all.
+  std::vector<int> ranks;      ///< For `join`: the rank by which an error names each member.
 };
 
 /// The sender of a message offers its data under an id, and tells the receiver that id by means of its own. The
@@ -50,7 +51,8 @@ class ProcessGroup {
   /// Shared memory for the user's own protocol. It is zeroed at first, and aligned to a cache line.
   [[nodiscard]] virtual std::byte* user_memory() const = 0;
 
-  /// Offers a send to a member, and sets its `offer_id`. Returns false if too many offers are open.
+  /// Offers a send to a member, and sets its `offer_id`. Returns false if too many offers are open. If the messages
+  /// with that member have failed, the send fails at once, and so does the receive that claims its id.
   [[nodiscard]] virtual bool offer(int peer, const OperationRef& send) = 0;
   /// An offer to another member is held until its `earlier_work` has finished. This releases those for which it has, as
   /// `progress` does, but starts no copy.

@@ -34,6 +34,7 @@ bool ScheduleRunner::progress(std::span<const std::unique_ptr<PeerState>> peers)
     note_errors(round);
     has_begun_ = false;
   }
+  fail_peers_of_later_rounds(peers);
   std::exchange(schedule_, nullptr)->done.store(true, std::memory_order_release);
   return true;
 }
@@ -44,22 +45,30 @@ bool ScheduleRunner::post_messages(std::span<const std::unique_ptr<PeerState>> p
   if (begins) {
     sends_posted_ = 0;
     work_is_running_ = static_cast<bool>(round.work);
-    for (const auto& [peer, receive] : round.receives) {
-      PeerState& state = *peers[peer];
-      state.failure() ? receive->finish(state.failure()) : state.expect(schedule_->tag, receive);
-    }
+    for (const auto& [peer, receive] : round.receives) peers[peer]->expect(schedule_->tag, receive);
   }
   for (; sends_posted_ < round.sends.size(); ++sends_posted_) {
     const auto& [peer, send] = round.sends[sends_posted_];
-    PeerState& state = *peers[peer];
     try {
-      if (state.failure()) std::rethrow_exception(state.failure());
-      if (!state.endpoint().offer(send, schedule_->tag)) break;
+      if (!peers[peer]->offer(send, schedule_->tag)) break;
     } catch (...) {
+      peers[peer]->fail(std::current_exception());
       send->finish(std::current_exception());
     }
   }
   return begins;
+}
+
+/// They would wait for ever for the messages of the rounds that an error has cut off.
+void ScheduleRunner::fail_peers_of_later_rounds(std::span<const std::unique_ptr<PeerState>> peers) const {
+  for (const Round& round : std::span(schedule_->rounds).subspan(round_)) {
+    const std::exception_ptr error =
+        schedule_->error ? schedule_->error
+                         : channel::make_error(base::ErrorKind::closed, "the ranks' counts differed in a collective");
+    for (const auto* const messages : {&round.sends, &round.receives}) {
+      for (const Round::Message& message : *messages) peers[message.peer]->fail(error);
+    }
+  }
 }
 
 void ScheduleRunner::poll_work(const Round& round) {

@@ -35,7 +35,8 @@ struct Schedule {
   std::uint64_t tag = 0;  ///< The same for all members, and for no other schedule. It is not 0.
   std::vector<Round> rounds;
 
-  /// Once set, the members below are final. A round that fails is the last.
+  /// Once set, the members below are final. A round that fails is the last, and all messages with the peers of the
+  /// later rounds then fail too.
   std::atomic<bool> done = false;
   std::exception_ptr error;
   bool truncated = false;  ///< A message was dropped because it was longer than its receive.
@@ -56,6 +57,7 @@ class ScheduleRunner {
 
  private:
   bool post_messages(std::span<const std::unique_ptr<PeerState>> peers, const Round& round);
+  void fail_peers_of_later_rounds(std::span<const std::unique_ptr<PeerState>> peers) const;
   void poll_work(const Round& round);
   void note_errors(const Round& round);
 

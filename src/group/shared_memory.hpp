@@ -25,6 +25,7 @@ class GroupMemory {
   [[nodiscard]] Invitation invitation() const { return {file_.get(), header_->token}; }
   [[nodiscard]] int me() const { return membership_.me; }
   [[nodiscard]] pid_t process_of(int index) const { return membership_.processes.at(index); }
+  [[nodiscard]] int rank_of(int index) const { return membership_.ranks.at(index); }
   [[nodiscard]] int size() const { return static_cast<int>(membership_.processes.size()); }
 
   [[nodiscard]] Member& member(int index) const { return reinterpret_cast<Member*>(header_ + 1)[index]; }

@@ -47,6 +47,11 @@ def test_messages_go_on_after_a_context_is_destroyed_or_reset(abi, machine):
     passes(abi, 2, "resets", machine=machine)
 
 
+@pytest.mark.parametrize(("suite", "ranks"), [("freed-buffer", 2), ("mismatched-counts", 3)])
+def test_an_error_that_is_returned_leaves_no_rank_waiting(abi, suite, ranks):
+    passes(abi, ranks, suite, machine="nvswitch-8")
+
+
 def test_long_collectives_are_staged_over_a_refused_link(abi):
     assert routes_between_gpus(passes(abi, 2, "carried", machine="mixed-pair", env=LOG)) == {"staged"}
 

@@ -21,7 +21,7 @@ namespace gpupeer::channel {
 using base::Clock;
 
 /// The first bytes that each side sends on the socket.
-inline constexpr std::string_view greeting = "gpupeer channel, version 5";
+inline constexpr std::string_view greeting = "gpupeer channel, version 6";
 
 /// The most offers without a tag that one side has open at once.
 inline constexpr std::size_t max_offers = 1024;
@@ -123,6 +123,7 @@ struct SharedState {
   Notifier notifier;
   std::array<std::atomic<OfferState>, offer_ids> offers;
   std::array<RouteText, 64> routes;
+  std::array<char, 256> failure;  ///< In a process group, the error that has made it close. Written before `closed`.
   ControlQueue control;
 };
 

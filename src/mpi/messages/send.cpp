@@ -66,7 +66,9 @@ class MarkedSend final : public Pending {
       : Pending(call, std::move(comm)), peer_(peer), operation_(std::move(operation)) {
     const std::size_t bytes = operation_->capacity;
     // A synchronous marker tells when a receive has matched, so only data that somebody has room for is ever buffered.
-    const Mode marker_mode = mode == Mode::synchronous || bytes > eager_limit ? Mode::synchronous : Mode::standard;
+    // The marker of a send that has failed already only makes the receive fail too, so nobody waits for it.
+    const bool awaits_match = (mode == Mode::synchronous || bytes > eager_limit) && !operation_->done;
+    const Mode marker_mode = awaits_match ? Mode::synchronous : Mode::standard;
     post_recorded(peer, {comm_->envelope(transfer.tag), MarkerRecord::Kind::marker, *operation_->offer_id, bytes},
                   marker_mode, {nullptr, 0, MPI_BYTE, transfer.rank, transfer.tag, transfer.comm}, &real_);
     // The default stream is asked while the marker is on its way.

@@ -80,9 +80,8 @@ std::unique_ptr<HostRanks> join_host_ranks(const std::vector<RankInfo>& all_rank
   group::Invitation invitation{.token = random_number()};
   const auto join = [&] {
     try {
-      host = std::make_unique<HostRanks>(
-          ranks,
-          group::Membership{processes, me, invitation, sizeof(AgreementTable) + MarkerLog::shared_bytes(ranks.size())});
+      const std::size_t user_bytes = sizeof(AgreementTable) + MarkerLog::shared_bytes(ranks.size());
+      host = std::make_unique<HostRanks>(group::Membership{processes, me, invitation, user_bytes, ranks});
       invitation = host->group->invitation();
     } catch (const base::Error& error) {
       std::fprintf(stderr, "gpupeer: GPU messages on the host of rank %d will be staged: %s\n", rank, error.what());
@@ -192,8 +191,8 @@ bool layer_is_running() noexcept { return is_running.load(std::memory_order_acqu
 
 HostRanks* host_ranks() noexcept { return has_host_ranks ? the_host_ranks : nullptr; }
 
-HostRanks::HostRanks(std::vector<int> ranks, const group::Membership& membership)
-    : world_ranks(std::move(ranks)),
+HostRanks::HostRanks(const group::Membership& membership)
+    : world_ranks(membership.ranks),
       me(membership.me),
       group(library().join(membership)),
       agreements(*reinterpret_cast<AgreementTable*>(group->user_memory())),

@@ -21,7 +21,7 @@ using channel::OperationRef;
 /// The ranks of the job that are on this host, between which GPU messages bypass the real MPI. They are called peers,
 /// and a peer's number is its member number in the ProcessGroup.
 struct HostRanks {
-  HostRanks(std::vector<int> ranks, const group::Membership& membership);
+  explicit HostRanks(const group::Membership& membership);
 
   /// Publishes which GPU this rank uses, the first time, and warns if it is shared needlessly.
   void note_gpu(std::uintptr_t gpu_address) const;

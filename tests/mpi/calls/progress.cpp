@@ -11,16 +11,6 @@ using support::Kind;
 
 constexpr int block = 65 * base::kib;
 
-struct World {
-  World() {
-    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-    MPI_Comm_size(MPI_COMM_WORLD, &size);
-  }
-
-  int rank = 0;
-  int size = 0;
-};
-
 /// A broadcast of seeded data from rank 0.
 class Broadcast {
  public:

@@ -15,6 +15,17 @@ namespace gpupeer::mpi_calls {
 /// Ends the job with a message unless `holds`.
 void require(bool holds, const std::string& what);
 
+/// This rank, and the number of ranks, in MPI_COMM_WORLD.
+struct World {
+  World() {
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    MPI_Comm_size(MPI_COMM_WORLD, &size);
+  }
+
+  int rank = 0;
+  int size = 0;
+};
+
 /// Holds a call on GPU buffers against the same call on host buffers, which the layer leaves to the real MPI.
 class Trial {
  public:
@@ -54,10 +65,12 @@ void try_collectives(Trial& trial);
 void try_datatypes(Trial& trial);
 void try_failures_across_hosts(Trial& trial);
 void try_files(Trial& trial);
+void try_freed_buffer(Trial& trial);
 void try_huge(Trial& trial);
 void try_large(Trial& trial);
 void try_later_release(Trial& trial);
 void try_long_reduction(Trial& trial);
+void try_mismatched_counts(Trial& trial);
 void try_progress(Trial& trial);
 void try_refusals(Trial& trial);
 void try_threads(Trial& trial);
