@@ -12,7 +12,7 @@ namespace {
 using support::Buffer;
 using support::Kind;
 
-constexpr int bytes = 256 * base::kib;
+constexpr int message_bytes = 256 * base::kib;
 
 void require_error(int result, std::string_view cause, std::string_view call) {
   std::array<char, MPI_MAX_ERROR_STRING> text{};
@@ -28,24 +28,26 @@ void require_error(int result, std::string_view cause, std::string_view call) {
 void try_freed_buffer(Trial& trial) {
   const World world;
   MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
-  const Buffer kept(trial.context(), Kind::device, bytes);
+  const Buffer kept(trial.context(), Kind::device, message_bytes);
   const auto receive = [&] {
-    return MPI_Recv(kept.pointer(), bytes, MPI_BYTE, 1 - world.rank, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    return MPI_Recv(kept.pointer(), message_bytes, MPI_BYTE, 1 - world.rank, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
   };
-  const auto send = [&] { return MPI_Send(kept.pointer(), bytes, MPI_BYTE, 1 - world.rank, 0, MPI_COMM_WORLD); };
+  const auto send = [&] {
+    return MPI_Send(kept.pointer(), message_bytes, MPI_BYTE, 1 - world.rank, 0, MPI_COMM_WORLD);
+  };
   require((world.rank == 0 ? send() : receive()) == MPI_SUCCESS, "the message that proves the link");
 
   MPI_Request request = MPI_REQUEST_NULL;
   if (world.rank == 0) {
-    const Buffer freed(trial.context(), Kind::device, bytes);
-    MPI_Isend(freed.pointer(), bytes, MPI_BYTE, 1, 0, MPI_COMM_WORLD, &request);
+    const Buffer freed(trial.context(), Kind::device, message_bytes);
+    MPI_Isend(freed.pointer(), message_bytes, MPI_BYTE, 1, 0, MPI_COMM_WORLD, &request);
   }
   MPI_Barrier(MPI_COMM_WORLD);
   const std::string_view cause = world.rank == 0 ? "a buffer was freed" : "rank 0 has failed: a buffer was freed";
   require_error(world.rank == 0 ? MPI_Wait(&request, MPI_STATUS_IGNORE) : receive(), cause, "the message");
   require_error(send(), cause, "a later send");
   require_error(receive(), cause, "a later receive");
-  require_error(MPI_Allreduce(MPI_IN_PLACE, kept.pointer(), bytes, MPI_UINT8_T, MPI_SUM, MPI_COMM_WORLD), cause,
+  require_error(MPI_Allreduce(MPI_IN_PLACE, kept.pointer(), message_bytes, MPI_UINT8_T, MPI_SUM, MPI_COMM_WORLD), cause,
                 "a later collective");
 }
 
@@ -53,8 +55,8 @@ void try_freed_buffer(Trial& trial) {
 void try_mismatched_counts(Trial& trial) {
   const World world;
   MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
-  const Buffer buffer(trial.context(), Kind::device, bytes);
-  const int count = world.rank == 0 ? bytes : bytes / 2;
+  const Buffer buffer(trial.context(), Kind::device, message_bytes);
+  const int count = world.rank == 0 ? message_bytes : message_bytes / 2;
   const int result = MPI_Allreduce(MPI_IN_PLACE, buffer.pointer(), count, MPI_UINT8_T, MPI_SUM, MPI_COMM_WORLD);
   require_error(result, world.rank == 0 ? "counts differed" : "gpupeer", "a reduction with unequal counts");
 }
