@@ -6,6 +6,7 @@
 #include <memory>
 #include <optional>
 
+#include "base/recycling.hpp"
 #include "channel/shared/protocol.hpp"
 #include "driver/default_stream.hpp"
 #include "driver/handles.hpp"
@@ -47,7 +48,7 @@ using OperationRef = std::shared_ptr<Operation>;
 [[nodiscard]] inline OperationRef make_operation(CUdeviceptr address, std::size_t bytes, const transfer::Region& region,
                                                  CUcontext context) {
   if (bytes != 0) transfer::check_end("buffer", address, bytes, region);
-  auto operation = std::make_shared<Operation>();
+  auto operation = std::allocate_shared<Operation>(base::RecyclingAllocator<Operation>());
   operation->address = address;
   operation->capacity = bytes;
   operation->region = region;

@@ -24,7 +24,8 @@ class ProgressThread {
     /// Set by the progress thread before it sleeps for long. While it is not set, the thread needs no notification.
     std::atomic<bool> may_sleep = false;
 
-    void note_call() noexcept { calls.fetch_add(1, std::memory_order_relaxed); }
+    /// Only a change of the count matters, so it does without the cost of an atomic addition.
+    void note_call() noexcept { calls.store(calls.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed); }
   };
 
   /// `progress` returns whether anything happened. `on_idle` is called now and then once nothing has for a second.

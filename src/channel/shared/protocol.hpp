@@ -9,6 +9,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <optional>
 #include <string_view>
 
@@ -29,7 +30,12 @@ inline constexpr std::size_t max_offers = 1024;
 inline constexpr std::size_t offer_ids = max_offers + 128;
 inline constexpr std::size_t ring_bytes = 16 * base::mib;
 
-using Uuid = std::array<char, 40>;
+struct Uuid : std::array<char, 40> {
+  /// Each message compares several. Compilers make a call for a comparison of the whole, but not for its halves.
+  friend bool operator==(const Uuid& a, const Uuid& b) {
+    return std::memcmp(a.data(), b.data(), 20) == 0 && std::memcmp(a.data() + 20, b.data() + 20, 20) == 0;
+  }
+};
 
 /// How the other process can reach a buffer.
 struct BufferHandle {
@@ -41,7 +47,8 @@ struct BufferHandle {
 
 enum class ControlType : std::uint32_t {
   offer,     ///< From the sender: it has `bytes` in `memory`. `position` holds the offer's tag.
-  accept,    ///< From the receiver: write `bytes` to `memory`, or put them in the ring if that cannot be mapped.
+  accept,    ///< From the receiver: write `bytes` to `memory`, or to the ring if that names only a GPU or cannot be
+             ///< mapped.
   decline,   ///< From the receiver: the offer was withdrawn, or its buffer has room for only `bytes`.
   no_route,  ///< From the receiver: the message has failed, as no route is sound. The reason of `route` says why.
   chunk,     ///< From the sender: the next `bytes` lie in the ring, ending at `position`.

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "base/error.hpp"
+#include "base/recycling.hpp"
 #include "base/units.hpp"
 #include "mpi/loading/library.hpp"
 
@@ -74,6 +75,17 @@ HostMemory pageable_memory(std::size_t bytes) {
   const std::size_t size = std::bit_ceil(std::max(bytes, 4 * base::kib));
   std::byte* const kept = idle->take(size);
   return {kept != nullptr ? kept : map_lazily(size), [size](std::byte* data) { idle->give(data, size); }};
+}
+
+HostMemory seldom_written_memory(std::size_t bytes) {
+  struct Page {
+    Page() {}  // NOLINT(modernize-use-equals-default): the default one would fill it with zeros.
+    std::array<std::byte, 4 * base::kib> bytes;
+  };
+  if (bytes > sizeof(Page)) return pageable_memory(bytes);
+  auto page = std::allocate_shared<Page>(base::RecyclingAllocator<Page>());
+  std::byte* const data = page->bytes.data();
+  return {std::move(page), data};
 }
 
 }  // namespace gpupeer::mpi

@@ -16,4 +16,8 @@ using HostMemory = std::shared_ptr<std::byte>;
 /// Pageable memory, which takes real memory only where it is written.
 [[nodiscard]] HostMemory pageable_memory(std::size_t bytes);
 
+/// Pageable memory for a receive that will most likely get only a marker. It is quicker to get, but is aligned only as
+/// malloc's is.
+[[nodiscard]] HostMemory seldom_written_memory(std::size_t bytes);
+
 }  // namespace gpupeer::mpi

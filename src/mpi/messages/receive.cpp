@@ -13,11 +13,6 @@
 namespace gpupeer::mpi {
 namespace {
 
-struct Spare {
-  Spare* next;
-};
-Spare* spare_receives = nullptr;
-
 /// MPICH 4.0 gives the errors that a test finds to the world's handler, where a blocking call owes them to `comm`'s.
 bool test_would_call_wrong_handler([[maybe_unused]] MPI_Comm comm) {
 #ifdef MPICH_VERSION
@@ -50,16 +45,6 @@ Receive::Receive(const char* call, CommunicatorRef comm, const MessageArguments&
 
 Receive::~Receive() { delist(); }
 
-void* Receive::operator new(std::size_t bytes) {
-  const LayerLock lock;
-  return spare_receives == nullptr ? ::operator new(bytes) : std::exchange(spare_receives, spare_receives->next);
-}
-
-void Receive::operator delete(void* memory) noexcept {
-  const LayerLock lock;
-  spare_receives = new (memory) Spare{spare_receives};
-}
-
 void Receive::enlist() {
   listed_ = comm_->may_get_markers_from(transfer_.rank);
   if (!listed_) return;
@@ -78,7 +63,7 @@ int Receive::call_with_host_buffer(Call call) {
   if (elements_.gpu_address() == 0) return call(transfer_.buffer, transfer_.type);
   // From this host, it is nearly always a marker that comes, and the host buffer stays untouched.
   host_buffer_ = comm_->may_get_markers_from(transfer_.rank)
-                     ? pageable_memory(elements_.bytes())
+                     ? seldom_written_memory(elements_.bytes())
                      : pinned_memory(elements_.bytes(), elements_.gpu_address());
   return call(host_buffer_.get(), PackedType(transfer_.type, elements_.layout()).get());
 }
@@ -186,7 +171,8 @@ bool Receive::have_taken_records(const Communicator& comm, const MPI_Status& mes
 
 void Receive::poll_if_worth_it() {
   const HostRanks* const host = host_ranks();
-  if (host != nullptr && host->markers.expects_markers() && !earlier_work_.is_better_asked_later()) poll();
+  // The count of markers comes last, since reading it takes its cache line from the sender.
+  if (host != nullptr && !earlier_work_.is_better_asked_later() && host->markers.expects_markers()) poll();
 }
 
 int Receive::cancel() {

@@ -10,6 +10,7 @@
 #include <optional>
 #include <utility>
 
+#include "base/recycling.hpp"
 #include "mpi/datatypes/elements.hpp"
 #include "mpi/memory/earlier_work.hpp"
 #include "mpi/memory/host_memory.hpp"
@@ -19,14 +20,10 @@
 
 namespace gpupeer::mpi {
 
-class Receive final : public Pending {
+class Receive final : public Pending, public base::Recycled<Receive> {
  public:
   Receive(const char* call, CommunicatorRef comm, const MessageArguments& transfer, Elements elements);
   ~Receive() override;
-
-  /// Every receive from this host makes one, and with many in flight malloc takes as long as the real MPI does.
-  static void* operator new(std::size_t bytes);
-  static void operator delete(void* memory) noexcept;
 
   // Exactly one of the next five functions starts the receive.
 

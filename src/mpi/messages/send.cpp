@@ -3,6 +3,7 @@
 #include <array>
 #include <optional>
 
+#include "base/recycling.hpp"
 #include "mpi/datatypes/packed_type.hpp"
 #include "mpi/loading/library.hpp"
 #include "mpi/memory/earlier_work.hpp"
@@ -58,7 +59,7 @@ class OrdinarySend final : public Pending {
 };
 
 /// A marker goes through the real MPI, and the data waits to be claimed.
-class MarkedSend final : public Pending {
+class MarkedSend final : public Pending, public base::Recycled<MarkedSend> {
  public:
   /// The operation is on offer already.
   MarkedSend(const char* call, CommunicatorRef comm, Mode mode, const MessageArguments& transfer, int peer,
