@@ -48,6 +48,10 @@ test_mpi() {
   step "${layer[@]}" tests/mpi-calls-openmpi 1 long-reduction
   if command -v nvidia-cuda-mps-control >/dev/null; then
     step_under_mps "${layer[@]}" tests/mpi-calls-openmpi 1 carried progress long-reduction after-reset
+    # With a context that is made before MPI_Init, kernels wait for short copies through host memory.
+    step_under_mps "${layer[@]}" tests/mpi-calls-openmpi 1 round-trips collectives
+    step_under_mps env GPUPEER_ROUTE=staged "${layer[@]}" tests/mpi-messages-openmpi \
+      --gtest_filter='Rules.*:Requests.*:Ordering*:Random.*' cuda-first
   else
     skip "MPI's collectives under MPS, which is not installed"
   fi
@@ -63,7 +67,9 @@ test_frameworks() {
 test_sanitizer() {
   command -v compute-sanitizer >/dev/null || { skip "compute-sanitizer, which is not on the PATH" && return; }
   local checked=(env RC_PARAMS="$RC_PARAMS max_success=30" compute-sanitizer --error-exitcode 1)
-  step "${checked[@]}" tests/transfer_test
+  # The sanitizer lets a launch return only when its kernel has ended, so none can be waiting for an order.
+  step "${checked[@]}" tests/transfer_test --gtest_filter='-Standby.*'
+  step "${checked[@]}" tests/kernels_test --gtest_filter='CopyKernel.*'
   step "${checked[@]}" tests/collective_test --gtest_filter='CollectiveProperty.*'
 }
 

@@ -45,6 +45,7 @@ class ChannelTransport final : public Transport {
   ChannelTransport(Lockstep lockstep, const std::string& name)
       : lockstep_(lockstep), channel_(lockstep.rank() == 0 ? Channel::listen(name) : Channel::connect(name)) {}
 
+  void attach(std::byte* outgoing, std::byte* incoming) override { prepare(incoming, outgoing); }
   void send(const void* buffer, std::size_t bytes) override { channel_.send(buffer, bytes, no_stream); }
   void receive(void* buffer, std::size_t bytes) override { channel_.receive(buffer, bytes, no_stream); }
   void start_send(const void* buffer, std::size_t bytes) override {

@@ -19,6 +19,10 @@ class ProcessServices final : public LayerServices {
   void copy_and_wait(std::span<const transfer::Copy> copies, std::uintptr_t gpu_address) const override {
     process_engine().copy_and_wait(copies, gpu_address);
   }
+  [[nodiscard]] transfer::RoundTrip start_round_trip(std::span<const transfer::Copy> downloads,
+                                                     std::span<const transfer::Copy> uploads) const override {
+    return process_engine().start_round_trip(downloads, uploads);
+  }
   [[nodiscard]] std::shared_ptr<std::byte> borrow_pinned(std::size_t bytes, std::uintptr_t gpu_address) const override {
     return process_engine().borrow_pinned(bytes, gpu_address);
   }
@@ -31,6 +35,7 @@ class ProcessServices final : public LayerServices {
   [[nodiscard]] std::shared_ptr<driver::DefaultStream> default_stream_of(CUcontext context) const override {
     return process_engine().default_stream_of(context);
   }
+  void preload(CUcontext context) const override { process_engine().preload(context); }
   [[nodiscard]] bool has_lost_a_context(CUcontext context) const override {
     return process_engine().has_lost_a_context(context);
   }

@@ -8,6 +8,7 @@
 #include "collective/local_work.hpp"
 #include "driver/streams.hpp"
 #include "group/process_group.hpp"
+#include "transfer/batch/round_trip.hpp"
 #include "transfer/copy.hpp"
 
 namespace gpupeer::api {
@@ -18,12 +19,15 @@ class LayerServices {
   /// These are the functions of the same names in transfer::Engine, channel, group and collective, on the process's
   /// engine.
   virtual void copy_and_wait(std::span<const transfer::Copy> copies, std::uintptr_t gpu_address) const = 0;
+  [[nodiscard]] virtual transfer::RoundTrip start_round_trip(std::span<const transfer::Copy> downloads,
+                                                             std::span<const transfer::Copy> uploads) const = 0;
   [[nodiscard]] virtual std::shared_ptr<std::byte> borrow_pinned(std::size_t bytes,
                                                                  std::uintptr_t gpu_address) const = 0;
   [[nodiscard]] virtual channel::OperationRef borrow_gpu_buffer(std::size_t bytes,
                                                                 std::uintptr_t gpu_address) const = 0;
   [[nodiscard]] virtual driver::BoundStream bind_to_buffer(CUstream stream, std::uintptr_t gpu_address) const = 0;
   [[nodiscard]] virtual std::shared_ptr<driver::DefaultStream> default_stream_of(CUcontext context) const = 0;
+  virtual void preload(CUcontext context) const = 0;
   [[nodiscard]] virtual bool has_lost_a_context(CUcontext context) const = 0;
   [[nodiscard]] virtual group::LocalWork make_local_copy(const channel::Operation& to,
                                                          const channel::Operation& from) const = 0;

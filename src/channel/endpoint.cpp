@@ -24,8 +24,8 @@ Endpoint::Endpoint(const Connection& connection, const EngineSource& engine, con
       ring_out_(connection_.my_ring(), engine),
       ring_in_(connection_.their_ring(), engine),
       gpu_ring_in_(engine),
-      outward_(engine, options.hang_limit),
-      inward_(engine, options.hang_limit) {
+      outward_(engine, transfer::Direction::download, options.hang_limit),
+      inward_(engine, transfer::Direction::upload, options.hang_limit) {
   for (std::uint32_t offer_id = offer_ids; offer_id > 0; --offer_id) free_offer_ids_.push_back(offer_id - 1);
 }
 
@@ -140,6 +140,7 @@ void Endpoint::flush() {
   fill_gpu_ring();
   outward_.launch();
   inward_.launch();
+  inward_.launch_standby();
 }
 
 }  // namespace gpupeer::channel

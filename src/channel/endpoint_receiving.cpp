@@ -55,13 +55,18 @@ AcceptResult Endpoint::accept(const Offer& offer, const OperationRef& receive, s
   ++receives_;
   if (choice->method != Method::pull || !start_ipc_copy(inward_, receive, offer.memory))
     post_accept(receive, choice->method, memory);
+  // This pays only if the sender's GPU fills the ring, since its CPU does that sooner than a kernel starts.
+  if (choice->method == Method::ring && between_gpus && receives_ <= transfer::StandbyWords::most_orders &&
+      !methods_.take_turns(offer.memory.gpu, memory.gpu, *receive)) {
+    inward_.expect(receive);
+  }
   methods_.announce(offer.memory, memory, receive->route);
   return AcceptResult::taken;
 }
 
 void Endpoint::post_accept(const OperationRef& receive, Method method, const BufferHandle& memory) {
   ControlMessage message{ControlType::accept, *receive->offer_id, receive->bytes};
-  if (method == Method::push) message.memory = memory;
+  message.memory = method == Method::push ? memory : BufferHandle{memory.gpu};
   if (method == Method::gpu_ring) {
     if (const Operation* const ring = gpu_ring_in_.memory_for(*receive)) message.memory = share(*ring);
     if (message.memory.allocation != 0) {

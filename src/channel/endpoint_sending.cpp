@@ -22,10 +22,14 @@ bool Endpoint::offer(const OperationRef& send, std::uint64_t tag) {
   const auto forced_route = methods_.forced_route();
   const std::uint32_t route = forced_route ? routes_.write(*forced_route) : 0;
   post({ControlType::offer, offer_id, send->bytes, tag, route, memory});
+  const std::size_t open_offers = offer_ids - free_offer_ids_.size();
+  if (expects_downloads_ && open_offers <= transfer::StandbyWords::most_orders) outward_.expect(send);
   return true;
 }
 
 bool Endpoint::release_held_offers() {
+  // The kernel starts while the default stream is asked and the peer answers.
+  outward_.launch_standby();
   // All queries come before the first offer is released, since a query may throw.
   const driver::StreamMark* waiting = nullptr;
   for (const OperationRef& send : held_) {
@@ -95,11 +99,16 @@ void Endpoint::handle_answer(const ControlMessage& message) {
   }
   if (send) send->route = routes_.read(message.route);
   if (message.type == ControlType::received) {
+    if (sending.phase == Sending::Phase::offered) expects_downloads_ = false;
     finish_send(message.offer_id);
     return;
   }
   sending.phase = Sending::Phase::moving;
   send->peer_may_access = false;
+  if (send->context != nullptr) {
+    expects_downloads_ = message.type == ControlType::accept && message.memory.allocation == 0 &&
+                         !methods_.take_turns(share(*send).gpu, message.memory.gpu, *send);
+  }
   if (message.type == ControlType::accept) {
     if (message.memory.allocation != 0 && start_ipc_copy(outward_, send, message.memory)) return;
   } else if (const MappingCache::Ref mapping = map(*send, message.memory, ring_bytes)) {

@@ -48,7 +48,7 @@ std::optional<MethodChoice> MethodChooser::choose(const BufferHandle& from, cons
   if (const auto forced = forced_route()) return through_host(from, to, *forced);
   if (one_process_) return through_host(from, to, {RouteKind::staged, "CUDA IPC does not work within one process"});
   const bool one_gpu = from.gpu == to.gpu;
-  const bool takes_turns = one_gpu && !is_under_mps(receive.region.device);
+  const bool takes_turns = take_turns(from.gpu, to.gpu, receive);
   const bool can_map = from.allocation != 0 || to.allocation != 0;
   // A ring has both processes copy, which is slow if they take turns on one GPU.
   if (!can_map && (bytes < GpuRing::least_message || takes_turns)) {
@@ -66,9 +66,10 @@ std::optional<MethodChoice> MethodChooser::choose(const BufferHandle& from, cons
   return MethodChoice{pull ? Method::pull : Method::push, *route};
 }
 
-bool MethodChooser::is_under_mps(CUdevice device) {
-  if (!is_under_mps_) is_under_mps_ = driver::is_under_mps(device);
-  return *is_under_mps_;
+bool MethodChooser::take_turns(const Uuid& from, const Uuid& to, const Operation& own_end) {
+  if (from != to || one_process_) return false;
+  if (!is_under_mps_) is_under_mps_ = driver::is_under_mps(own_end.region.device);
+  return !*is_under_mps_;
 }
 
 MethodChoice MethodChooser::through_host(const BufferHandle& from, const BufferHandle& to, Route route) {

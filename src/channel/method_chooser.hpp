@@ -55,6 +55,9 @@ class MethodChooser {
                                                    const Operation& receive, std::size_t bytes,
                                                    bool is_receiver_busier);
 
+  /// Whether both ends are on one GPU, which runs the work of only one process at a time.
+  [[nodiscard]] bool take_turns(const Uuid& from, const Uuid& to, const Operation& own_end);
+
   /// The route that the options force on messages from this side, if any.
   [[nodiscard]] std::optional<transfer::Route> forced_route() const;
 
@@ -74,7 +77,6 @@ class MethodChooser {
   };
 
   std::optional<transfer::Route> link_route(const Uuid& from, const Uuid& to);
-  bool is_under_mps(CUdevice device);
   MethodChoice through_host(const BufferHandle& from, const BufferHandle& to, transfer::Route route);
 
   ChannelOptions options_;

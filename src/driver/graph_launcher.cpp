@@ -3,7 +3,7 @@
 namespace gpupeer::driver {
 
 void GraphLauncher::disown() noexcept {
-  for (auto& [stream, graph] : graphs_) {
+  for (auto& [use, graph] : graphs_) {
     graph.definition.disown();
     graph.executable.disown();
   }
@@ -32,8 +32,9 @@ bool GraphLauncher::launch_in_graph(const CUDA_KERNEL_NODE_PARAMS_v1& call, CUst
   // Nobody says when a stream is destroyed, so the number of graphs is bounded instead.
   constexpr std::size_t most_graphs = 64;
   const std::lock_guard lock(mutex_);
-  auto found = graphs_.find(stream);
-  if (found == graphs_.end() && graphs_.size() < most_graphs) found = graphs_.emplace(stream, make_graph(call)).first;
+  const std::pair use(stream, call.func);
+  auto found = graphs_.find(use);
+  if (found == graphs_.end() && graphs_.size() < most_graphs) found = graphs_.emplace(use, make_graph(call)).first;
   if (found == graphs_.end() || !found->second.executable) return false;
   CUgraphExec executable = found->second.executable.get();
   return cuda().graph_exec_kernel_node_set_params.attempt(executable, found->second.node, &call) == CUDA_SUCCESS &&

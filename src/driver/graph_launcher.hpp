@@ -5,6 +5,7 @@
 #include <array>
 #include <map>
 #include <mutex>
+#include <utility>
 
 #include "driver/handles.hpp"
 
@@ -36,8 +37,8 @@ class GraphLauncher {
   bool launch_in_graph(const CUDA_KERNEL_NODE_PARAMS_v1& call, CUstream stream);
 
   std::mutex mutex_;
-  /// A graph's launches wait for each other, so each stream has its own.
-  std::map<CUstream, Graph> graphs_;
+  /// A graph's launches wait for each other, so each stream has its own, for each kernel.
+  std::map<std::pair<CUstream, CUfunction>, Graph> graphs_;
 };
 
 }  // namespace gpupeer::driver

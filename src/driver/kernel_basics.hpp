@@ -4,6 +4,7 @@
 
 #define KERNEL extern "C" __attribute__((global)) void
 #define DEVICE inline __attribute__((device))
+#define SHARED __attribute__((shared))
 
 using Word = unsigned long long;
 

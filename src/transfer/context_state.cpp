@@ -31,8 +31,8 @@ ContextState::ContextState(CUcontext context)
     : context_(context), default_stream_(context, [this] { return alive(); }) {
   const driver::ContextScope scope(context);
   device_ = driver::current_device();
-  sentinel_ = driver::allocate_pinned(sizeof(ReportWords));
-  report_words() = {};
+  sentinel_ = driver::allocate_pinned(sizeof(PinnedWords));
+  pinned_words() = {};
   sentinel_id_ = allocation_id(driver::to_address(sentinel_.get()));
   own_stream_ = driver::make_urgent_stream();
 }
@@ -45,7 +45,8 @@ ContextState::~ContextState() {
   own_stream_.disown();
   default_stream_.disown();
   if (kernels_) kernels_->disown();
-  reporting_launcher_.disown();
+  graph_launcher_.disown();
+  for (StandbySlot& slot : standby_slots_) slot.stream.disown();
   scratch_.disown();
 }
 
@@ -64,26 +65,16 @@ std::vector<StreamAndEvents>& ContextState::streams_for_buffers_of(CUdevice devi
   return entries;
 }
 
-void ContextState::load_kernels() {
+CUfunction ContextState::kernel(CopyKernel which) {
   std::call_once(kernels_once_, [&] {
-    constexpr const char* table = "gpupeer_copy_table";
-    constexpr const char* reporting = "gpupeer_copy_and_report";
+    const auto names = {"gpupeer_copy_table", "gpupeer_copy_and_report", "gpupeer_copy_quads", "gpupeer_copy_on_order"};
     const driver::ContextScope scope(context_);
-    kernels_ = driver::Kernels(copy_kernel_ptx, {table, reporting});
+    kernels_ = driver::Kernels(copy_kernel_ptx, names);
     if (kernels_->failure()) return;
-    copy_kernel_ = kernels_->get(table);
-    reporting_kernel_ = kernels_->get(reporting);
+    std::ranges::transform(names, functions_.begin(), [&](const char* name) { return kernels_->get(name); });
+    has_loaded_kernels_ = true;
   });
-}
-
-CUfunction ContextState::copy_kernel() {
-  load_kernels();
-  return copy_kernel_;
-}
-
-CUfunction ContextState::reporting_kernel() {
-  load_kernels();
-  return reporting_kernel_;
+  return functions_.at(static_cast<std::size_t>(which));
 }
 
 CUdeviceptr ContextState::scratch() {

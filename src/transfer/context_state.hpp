@@ -16,6 +16,7 @@
 #include "driver/kernels.hpp"
 #include "driver/streams.hpp"
 #include "transfer/batch/end_report.hpp"
+#include "transfer/batch/standby_kernel.hpp"
 
 namespace gpupeer::transfer {
 
@@ -29,6 +30,8 @@ struct StreamAndEvents {
   driver::Event done;                                 ///< Recorded after the last work that touches the buffer.
   std::array<driver::Event, max_slots> slot_drained;  ///< Recorded when the GPU has finished with each slot.
 };
+
+enum class CopyKernel { table, reporting, quads, standby };
 
 /// Each resource is made on first use. Thread-safe.
 class ContextState {
@@ -51,14 +54,21 @@ class ContextState {
   /// A stream that never waits for the application's work, so whatever is put on it finishes.
   [[nodiscard]] CUstream own_stream() const { return own_stream_.get(); }
 
-  /// The kernel that carries out a table of copies, or null if this driver cannot load it.
-  [[nodiscard]] CUfunction copy_kernel();
+  /// One of the kernels of copy_kernel.cu, or null if this driver cannot load them. The first call loads them, which
+  /// waits for every kernel that is running in the context.
+  [[nodiscard]] CUfunction kernel(CopyKernel which);
+  [[nodiscard]] bool has_loaded_kernels() const { return has_loaded_kernels_.load(std::memory_order_relaxed); }
+  [[nodiscard]] driver::GraphLauncher& graph_launcher() { return graph_launcher_; }
 
-  /// The kernel of an EndReport, or null in the same case.
-  [[nodiscard]] CUfunction reporting_kernel();
-  [[nodiscard]] driver::GraphLauncher& reporting_launcher() { return reporting_launcher_; }
+  [[nodiscard]] StandbyWords& standby_words(Direction direction) const {
+    return pinned_words().standby.at(static_cast<std::size_t>(direction));
+  }
+  [[nodiscard]] StandbySlot& standby_slot(Direction direction) {
+    return standby_slots_.at(static_cast<std::size_t>(direction));
+  }
+
   /// The words in which an EndReport comes, and the stamp for the next one.
-  [[nodiscard]] ReportWords& report_words() const { return *static_cast<ReportWords*>(sentinel_.get()); }
+  [[nodiscard]] ReportWords& report_words() const { return pinned_words().reports; }
   [[nodiscard]] std::uint32_t next_report_stamp() { return ++report_stamp_; }
 
   [[nodiscard]] driver::DefaultStream& default_stream() { return default_stream_; }
@@ -69,11 +79,16 @@ class ContextState {
   static constexpr std::size_t scratch_bytes = std::size_t{12} << 20;
 
  private:
-  void load_kernels();
+  struct PinnedWords {
+    ReportWords reports;
+    std::array<StandbyWords, 2> standby;
+  };
+
+  [[nodiscard]] PinnedWords& pinned_words() const { return *static_cast<PinnedWords*>(sentinel_.get()); }
 
   CUcontext context_;
   CUdevice device_ = 0;
-  driver::PinnedMemory sentinel_;  ///< Holds the ReportWords. It is freed with the context, so `alive` can tell.
+  driver::PinnedMemory sentinel_;  ///< Holds the PinnedWords. It is freed with the context, so `alive` can tell.
   std::uint64_t sentinel_id_ = 0;
   mutable std::atomic<bool> dead_ = false;
   driver::Stream own_stream_;
@@ -84,9 +99,10 @@ class ContextState {
   std::map<CUdevice, std::vector<StreamAndEvents>> streams_;
   std::once_flag kernels_once_;
   std::optional<driver::Kernels> kernels_;
-  CUfunction copy_kernel_ = nullptr;
-  CUfunction reporting_kernel_ = nullptr;
-  driver::GraphLauncher reporting_launcher_;
+  std::atomic<bool> has_loaded_kernels_ = false;
+  std::array<CUfunction, 4> functions_{};  ///< By CopyKernel.
+  driver::GraphLauncher graph_launcher_;
+  std::array<StandbySlot, 2> standby_slots_;
   std::once_flag scratch_once_;
   driver::DeviceMemory scratch_;
 };

@@ -3,6 +3,9 @@
 
 namespace gpupeer::transfer {
 
+/// To a GPU from host memory, or the other way.
+enum class Direction { upload, download };
+
 struct Copy {
   unsigned long long dst;
   unsigned long long src;

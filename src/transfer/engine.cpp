@@ -93,10 +93,18 @@ EndReport Engine::report_end_of(const driver::BoundStream& stream) {
   return EndReport::for_stream(state_->resources.state_of(stream.context), stream.stream);
 }
 
+std::shared_ptr<StandbyKernel> Engine::launch_standby(CUcontext context, Direction direction, std::size_t bytes) {
+  return StandbyKernel::launch(state_->resources.state_of(context), direction, bytes);
+}
+
+RoundTrip Engine::start_round_trip(std::span<const Copy> downloads, std::span<const Copy> uploads) {
+  return transfer::start_round_trip(state_->resources, downloads, uploads);
+}
+
 void Engine::launch_empty_kernel(CUstream stream) {
   Call call(state_->resources, stream, {});
   const Copy* const no_table = nullptr;
-  if (CUfunction kernel = call.engine_stream().state->copy_kernel())
+  if (CUfunction kernel = call.engine_stream().state->kernel(CopyKernel::table))
     driver::launch(kernel, 1, reporting_threads, stream, no_table, 0U);
 }
 
@@ -113,6 +121,8 @@ void Engine::copy_and_wait(std::span<const Copy> copies, CUdeviceptr gpu_address
   copy_batch(copies, stream.stream);
   stream.synchronize();
 }
+
+void Engine::preload(CUcontext context) { state_->resources.preload(context); }
 
 bool Engine::has_lost_a_context(CUcontext context) {
   static_cast<void>(state_->resources.state_of(context));

@@ -13,6 +13,8 @@
 #include "driver/default_stream.hpp"
 #include "driver/streams.hpp"
 #include "transfer/batch/end_report.hpp"
+#include "transfer/batch/round_trip.hpp"
+#include "transfer/batch/standby_kernel.hpp"
 #include "transfer/copy.hpp"
 #include "transfer/region.hpp"
 #include "transfer/routing/route.hpp"
@@ -66,6 +68,10 @@ class Engine {
   [[nodiscard]] EndReport copy_within_gpu(const Copy& copy, const driver::BoundStream& stream);
   /// Has the GPU report the end of the work that is now on a stream, whose context must be current.
   [[nodiscard]] EndReport report_end_of(const driver::BoundStream& stream);
+  /// These do what `StandbyKernel::launch` and the function in round_trip.hpp do.
+  [[nodiscard]] std::shared_ptr<StandbyKernel> launch_standby(CUcontext context, Direction direction,
+                                                              std::size_t bytes);
+  [[nodiscard]] RoundTrip start_round_trip(std::span<const Copy> downloads, std::span<const Copy> uploads);
 
   /// Launches a kernel that does nothing, and so ends as soon as the GPU has room for a block of the engine's
   /// kernels.
@@ -76,6 +82,10 @@ class Engine {
   [[nodiscard]] driver::BoundStream own_stream_in(CUcontext context);
   /// Makes a batch of copies on that stream, and waits for them.
   void copy_and_wait(std::span<const Copy> copies, CUdeviceptr gpu_address);
+
+  /// Loads the engine's kernels into a context now, since that waits for every kernel that is running there. The
+  /// context does not count as used yet.
+  void preload(CUcontext context);
 
   /// Whether the program has destroyed or reset a context that the engine had used. It is sure to notice only this
   /// one, which counts as used from now on.

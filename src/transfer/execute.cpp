@@ -117,7 +117,7 @@ void prepare_for(Call& call, const Plan& plan) {
   const ContextPair contexts =
       contexts_of(call, plan.dst.on_gpu() ? plan.dst : plan.src, plan.src.on_gpu() ? plan.src : plan.dst);
   for (const ContextStateRef& owner : {contexts.dst, contexts.src}) {
-    static_cast<void>(owner->copy_kernel());
+    static_cast<void>(owner->kernel(CopyKernel::table));
     StagingBufferPool& pool = resources.staging_buffers(owner->device());
     pool.pin_for_good(owner);
     for (const ContextStateRef& user : {contexts.dst, contexts.src, call.engine_stream().state}) pool.streams_in(*user);

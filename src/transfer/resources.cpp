@@ -27,8 +27,19 @@ Resources::~Resources() {
 
 ContextStateRef Resources::state_of(CUcontext context) {
   std::unique_lock lock(mutex_);
-  if (const auto found = states_.find(context); found != states_.end() && found->second->alive()) return found->second;
-  if (std::erase_if(states_, [](const auto& entry) { return !entry.second->alive(); }) != 0) has_lost_a_context_ = true;
+  if (const auto found = states_.find(context); found != states_.end() && found->second->alive()) {
+    if (context == only_preloaded_) only_preloaded_ = nullptr;
+    return found->second;
+  }
+  std::erase_if(states_, [&](const auto& entry) {
+    if (entry.second->alive()) return false;
+    if (entry.first == only_preloaded_) {
+      only_preloaded_ = nullptr;
+    } else {
+      has_lost_a_context_ = true;
+    }
+    return true;
+  });
   // Making a state can wait for a stalled stream. So can destroying ours, if another thread has made one first.
   lock.unlock();
   const driver::RelaxedCapture relaxed;
@@ -41,6 +52,15 @@ ContextStateRef Resources::state_of(CUcontext context) {
   } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): without the thread, idle memory is kept.
   }
   return states_.try_emplace(context, made).first->second;
+}
+
+void Resources::preload(CUcontext context) {
+  std::unique_lock lock(mutex_);
+  const bool is_new = !states_.contains(context);
+  lock.unlock();
+  static_cast<void>(state_of(context)->kernel(CopyKernel::standby));
+  lock.lock();
+  if (is_new) only_preloaded_ = context;
 }
 
 /// Memory is released once it has gone unused for a whole period. The period doubles whenever memory has to be pinned

@@ -29,7 +29,9 @@ class Resources {
   ~Resources();
 
   [[nodiscard]] ContextStateRef state_of(CUcontext context);
-  /// Whether `state_of` has ever found that one of the contexts was destroyed or reset.
+  /// Makes a context's state and loads its kernels.
+  void preload(CUcontext context);
+  /// Whether `state_of` has ever found that a context for which it was called has been destroyed or reset.
   [[nodiscard]] bool has_lost_a_context() const { return has_lost_a_context_; }
 
   /// The context of GPU memory. If it has none, the primary context of its GPU, which is retained until the engine
@@ -70,6 +72,7 @@ class Resources {
 
   std::mutex mutex_;  ///< Guards the members below.
   std::map<CUcontext, ContextStateRef> states_;
+  CUcontext only_preloaded_ = nullptr;  ///< Nothing but `preload` has asked for its state.
   bool closing_ = false;
   std::condition_variable closing_changed_;
   std::thread idle_thread_;

@@ -135,7 +135,7 @@ TEST_F(SlowCopy, KeepsLaterOnesOutOfTheDriversQueueUntilThereIsRoom) {
   const transfer::Transfer bytes(context.get(), context.get(), count);
   const auto operation = std::make_shared<Operation>();
   operation->context = context.get();
-  CopyQueue queue([&]() -> auto& { return engine; }, hang_limit);
+  CopyQueue queue([&]() -> auto& { return engine; }, transfer::Direction::upload, hang_limit);
   simulator()->reset();
   for (std::size_t at = 0; at < count; ++at) {
     queue.add({operation, {bytes.dst.at(at), bytes.src.at(at), 1}, nullptr, at});

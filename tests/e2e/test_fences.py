@@ -73,3 +73,16 @@ def test_a_collective_raises_its_flag_only_behind_a_fence_for_the_whole_system()
 def test_a_copy_is_reported_only_behind_a_barrier_and_a_fence():
     body = body_of("transfer/copy_kernel.ptx", "gpupeer_copy_and_report")
     assert always_passes(body, "st.v4.u32", ("bar.sync", "membar.gl"), "st.volatile.global.u32")
+
+
+def test_a_standby_kernel_reports_an_order_only_behind_a_barrier_and_a_fence():
+    body = body_of("transfer/copy_kernel.ptx", "gpupeer_copy_on_order")
+    assert "membar.sys" in body
+    # The last report, which says that the block has ended, repeats a count that the same thread has reported before.
+    body = "".join(body.rsplit("st.volatile.global.u32", 1))
+    assert always_passes(body, "st.v4.u32", ("bar.sync", "membar."), "st.volatile.global.u32")
+
+
+def test_a_standby_kernel_reads_nothing_from_a_cache():
+    body = body_of("transfer/copy_kernel.ptx", "gpupeer_copy_on_order")
+    assert set(re.findall(r"\bld\.(\w+)", body)) == {"param", "shared", "volatile"}

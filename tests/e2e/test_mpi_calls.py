@@ -33,6 +33,10 @@ def test_collectives_match_those_on_host_buffers(abi):
     passes(abi, 3, "collectives")
 
 
+def test_short_collectives_have_a_kernel_waiting_for_their_copies(abi):
+    passes(abi, 2, "round-trips", "collectives", env={"GPUPEER_SIM_PROMPT": 1})
+
+
 def test_long_collectives_go_from_gpu_to_gpu(abi):
     ranks = 3 if abi == "openmpi" else 2  # MPICH never yields a core.
     result = passes(abi, ranks, "carried", "progress", "after-reset", machine="nvswitch-8", env=LOG)

@@ -27,6 +27,11 @@ def test_the_rules_hold_with_and_without_peer_access(abi, machine, route):
     assert routes_between_gpus(result) == {route, "staged"}
 
 
+def test_the_rules_hold_where_kernels_wait_for_staged_copies(abi):
+    command = layered(*checks(abi, "Rules.*:Requests.*:Ordering*:Random.*"), "cuda-first")
+    assert_passed(mpirun(abi, 2, command, "mixed-pair", {"GPUPEER_SIM_PROMPT": 1, "RANDOM_PROGRAMS": 4}), 2)
+
+
 @pytest.mark.parametrize("mps", [False, True])
 def test_ranks_that_share_a_gpu_beside_a_free_one_are_told_once(abi, mps, tmp_path):
     env = {**LOG, "RANDOM_PROGRAMS": 4, **({"CUDA_MPS_PIPE_DIRECTORY": tmp_path} if mps else {})}

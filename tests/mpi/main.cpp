@@ -1,4 +1,4 @@
-// usage: mpirun -np 2 gpupeer run --mpi -- mpi-messages-ABI [GTEST_OPTION...] [multiple|session]
+// usage: mpirun -np 2 gpupeer run --mpi -- mpi-messages-ABI [GTEST_OPTION...] [multiple|session|cuda-first]
 #include <gtest/gtest.h>
 #include <mpi.h>
 
@@ -65,6 +65,7 @@ int main(int argc, char** argv) {
 #if MPI_VERSION >= 4
   if (mode == "session") return swaps_in_a_session() ? 0 : 1;
 #endif
+  if (mode == "cuda-first") gpupeer::driver::cuda().ctx_set_current(gpupeer::mpi_test::context());
   const int wanted = mode == "multiple" ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE;
   int provided = -1;
   MPI_Init_thread(&argc, &argv, wanted, &provided);

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <dlfcn.h>
 #include <gtest/gtest.h>
 
 #include <atomic>
@@ -11,8 +10,8 @@
 #include <string_view>
 
 #include "base/units.hpp"
-#include "sim/control.h"
 #include "support/buffer.hpp"
+#include "support/simulator.hpp"
 #include "transfer/engine.hpp"
 
 // These tests run unchanged on the simulator and on real GPUs, skipping what a machine cannot show.
@@ -25,12 +24,7 @@ using support::Buffer;
 using support::Bytes;
 using support::Kind;
 using support::noise;
-
-/// Null on real hardware.
-inline const gpupeer_sim_control* simulator() {
-  static const void* const control = ::dlsym(::dlopen("libcuda.so.1", RTLD_NOW), GPUPEER_SIM_CONTROL);
-  return static_cast<const gpupeer_sim_control*>(control);
-}
+using support::simulator;
 
 /// The primary context of GPU 0, a second context on that GPU, then the primary context of each other GPU.
 inline const std::vector<CUcontext>& contexts() {

@@ -4,6 +4,7 @@
 #include <csignal>
 #include <optional>
 
+#include "base/text.hpp"
 #include "sim/cuda/status.hpp"
 
 namespace gpupeer::sim {
@@ -167,6 +168,11 @@ bool Scheduler::query(const Completions& completions) {
   if (host_sees_completed(completions)) return true;
   for (unsigned steps = 0; steps < mean_burst && !all_completed(completions) && step();) ++steps;
   return false;
+}
+
+void Scheduler::run_if_prompt() {
+  static const bool is_prompt = base::setting("GPUPEER_SIM_PROMPT") == "1";
+  while (is_prompt && (starting_thread_ || step())) changed_.wait(mutex_, [&] { return !starting_thread_; });
 }
 
 void Scheduler::await_write() {

@@ -81,6 +81,9 @@ class Scheduler {
   /// progress.
   bool query(const Completions& completions);
 
+  /// Follows a launch. If GPUPEER_SIM_PROMPT is 1, it runs all work that is ready until that ends or has to wait.
+  void run_if_prompt();
+
   /// Identifies the work that started most recently.
   struct Running {
     std::weak_ptr<const Stream> stream;

@@ -72,17 +72,19 @@ void CopyQueue::launch() {
   if (!added_.empty()) queued_.push_back(std::exchange(added_, {}));
   added_bytes_ = 0;
   while (!queued_.empty() && batches_.size() < max_batches) {
-    if (!batches_.empty() && batches_.back().context != nullptr) batches_.back().event = record_event(batches_.back());
+    if (!batches_.empty() && batches_.back().context != nullptr && !batches_.back().standby)
+      batches_.back().event = record_event(batches_.back());
     CUcontext context = queued_.front().front().operation->context;
     Batch& batch = batches_.emplace_back(Batch{std::move(queued_.front()), context});
     queued_.pop_front();
     start(batch);
   }
+  expected_.dismiss_if_none_is_left();
 }
 
 driver::Event CopyQueue::record_event(const Batch& batch) {
   const driver::ContextScope scope(batch.context);
-  std::vector<driver::Event>& spare = contexts_.at(batch.context).spare_events;
+  std::vector<driver::Event>& spare = contexts_[batch.context].spare_events;
   if (spare.empty()) spare.push_back(driver::make_event());
   driver::Event event = std::move(spare.back());
   spare.pop_back();
@@ -109,6 +111,7 @@ void CopyQueue::start(Batch& batch) {
     return;
   }
   require_allocated(batch.entries.front().operation->region);
+  if (start_by_standby(batch)) return;
   const driver::ContextScope scope(batch.context);
   ContextStreams& own = contexts_[batch.context];
   for (driver::Stream& stream : own.streams) {
@@ -140,8 +143,41 @@ void CopyQueue::start(Batch& batch) {
     batch.report = engine_().report_end_of({batch.context, batch.stream});
 }
 
+/// `copies_` must list the batch's copies.
+bool CopyQueue::start_by_standby(Batch& batch) {
+  const auto is_expected = [&](const QueuedCopy& entry) {
+    return expected_.includes(entry.operation) && !entry.mapping && !entry.uses_gpu_ring && !entry.pageable;
+  };
+  if (std::ranges::all_of(batch.entries, is_expected)) batch.standby = expected_.start(copies_);
+  if (!batch.standby) {
+    expected_.dismiss();
+    return false;
+  }
+  batch.stream = batch.standby->kernel->stream();
+  for (const QueuedCopy& entry : batch.entries) {
+    if (entry.last) expected_.remove(entry.operation);
+  }
+  return true;
+}
+
+/// If the kernel has missed the order, this starts the batch again as ordinary copies.
+bool CopyQueue::has_standby_finished(Batch& batch) {
+  using Progress = transfer::StandbyKernel::Progress;
+  const Progress progress = batch.standby->kernel->progress(batch.standby->number);
+  if (progress != Progress::incomplete) return progress == Progress::copied;
+  expected_.dismiss();
+  const driver::ContextScope scope(batch.context);
+  batch.begun = record_event(batch);
+  for (const QueuedCopy& entry : batch.entries)
+    driver::cuda().memcpy_async(entry.copy.dst, entry.copy.src, entry.copy.bytes, batch.stream);
+  batch.event = record_event(batch);
+  batch.standby.reset();
+  return false;
+}
+
 bool CopyQueue::has_finished(Batch& batch) {
   if (batch.stream == nullptr) return true;
+  if (batch.standby) return has_standby_finished(batch);
   const auto ask_driver = [&] {
     const driver::ContextScope scope(batch.context);
     return batch.event ? driver::has_happened(batch.event.get()) : driver::is_idle(batch.stream);
@@ -157,6 +193,8 @@ bool CopyQueue::has_finished(Batch& batch) {
 /// multiprocessors.
 bool CopyQueue::is_running(Batch& batch) {
   const driver::ContextScope scope(batch.context);
+  // A standby kernel was running when it got its order. If it has failed since, the query throws its error.
+  if (batch.standby) return !driver::is_idle(batch.stream);
   if (batch.begun && !driver::has_happened(batch.begun.get())) return false;
   if (!batch.probed) return true;
   const KernelProbe& probe = contexts_.at(batch.context).probe;
@@ -204,6 +242,7 @@ const QueuedCopy* CopyQueue::cause_of_hang() const {
 bool CopyQueue::drain(bool after_hang) noexcept {
   added_.clear();
   queued_.clear();
+  expected_.dismiss();
   if (hang_ != Hang::none) return true;
   try {
     collect([](const QueuedCopy&) {});

@@ -9,6 +9,7 @@
 #include <map>
 #include <vector>
 
+#include "channel/copies/expected_copies.hpp"
 #include "channel/copies/hangs.hpp"
 #include "channel/copies/mappings.hpp"
 #include "channel/copies/ring.hpp"
@@ -28,7 +29,19 @@ struct QueuedCopy {
 
 class CopyQueue {
  public:
-  CopyQueue(EngineSource engine, Clock::duration hang_limit) : engine_(std::move(engine)), hang_limit_(hang_limit) {}
+  /// `direction` is that of its copies to or from the ring in host memory.
+  CopyQueue(EngineSource engine, transfer::Direction direction, Clock::duration hang_limit)
+      : engine_(std::move(engine)), hang_limit_(hang_limit), expected_(direction) {}
+
+  /// Says that copies between this operation's buffer and the ring in host memory are likely to be added within
+  /// microseconds. `launch_standby` may then launch a StandbyKernel for them.
+  void expect(const OperationRef& operation) {
+    // A kernel saves time only for copies that need not wait for others.
+    if (!expected_.empty() || !busy()) expected_.add(operation);
+  }
+  void launch_standby() {
+    if (expected_.needs_launch()) expected_.launch(engine_());
+  }
 
   /// A long copy is cut into several, so that its progress can be seen. Only the final one keeps `last`.
   void add(QueuedCopy entry);
@@ -93,7 +106,8 @@ class CopyQueue {
     driver::Event event;
     /// Happens when the stream reaches the copies. There is none if the `event` of the batch before does that.
     driver::Event begun;
-    transfer::EndReport report;  ///< Expected only while few batches are under way.
+    transfer::EndReport report;           ///< Expected only while few batches are under way.
+    std::optional<StandbyOrder> standby;  ///< Set if a StandbyKernel makes the copies. There are then no events.
     bool may_use_kernel = false;
     bool probed = false;  ///< The context's `KernelProbe` has been launched for it.
     StallTimer timer;
@@ -104,6 +118,8 @@ class CopyQueue {
   driver::Event record_event(const Batch& batch);
   void list_copies(const Batch& batch, bool for_kernel);
   void start(Batch& batch);
+  bool start_by_standby(Batch& batch);
+  bool has_standby_finished(Batch& batch);
   bool has_finished(Batch& batch);
   bool is_running(Batch& batch);
   void launch_probe(Batch& batch);
@@ -112,6 +128,7 @@ class CopyQueue {
   Clock::duration hang_limit_;
   Hang hang_ = Hang::none;
   std::map<CUcontext, ContextStreams> contexts_;
+  ExpectedCopies expected_;
   std::deque<Batch> batches_;
   std::deque<std::vector<QueuedCopy>> queued_;  ///< Batches that wait for room among the batches.
   std::vector<QueuedCopy> added_;

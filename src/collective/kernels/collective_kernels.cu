@@ -6,7 +6,6 @@
 #include "collective/kernels/low_latency.hpp"
 #include "collective/kernels/pipelined.hpp"
 
-#define SHARED __attribute__((shared))
 #define MAX_THREADS __attribute__((launch_bounds(max_threads)))
 
 namespace gpupeer::collective {

@@ -125,13 +125,14 @@ def wrapper(function: Function, treatment: str, prefix: str = "", carried: bool 
     elif treatment in ("put", "get"):
         # The fourth argument is the target's rank.
         plan = f"if (a3 != MPI_PROC_NULL) plans::{treatment}(call.staging(), a0, a1, a2);"
-        plan += "\n      static_cast<void>(call.begin());"
+        plan += "\n      static_cast<void>(call.begin(false));"
         result = f"call.accessed_window({result}, a3)"
     else:
         end = next((i for i, spelling in enumerate(types) if spelling in NOT_PLANNED), len(types))
         plan = f"plans::{treatment}(call.staging(), {arguments(range(function.buffers[0], end))});"
-        plan += "\n      if (!call.begin()) return MPI_SUCCESS;"
-        if types[-1] != "MPI_Request*":
+        blocks = types[-1] != "MPI_Request*"
+        plan += f"\n      if (!call.begin({str(blocks).lower()})) return MPI_SUCCESS;"
+        if blocks:
             result = f"call.finished({result})"
         else:
             method = "made_persistent" if function.stem.endswith("_init") else "started"

@@ -51,9 +51,9 @@ bool Interception::may_see_gpu() const noexcept {
   return is_cuda_loaded() && layer_is_active() && target_.comm != MPI_COMM_NULL;
 }
 
-bool Interception::begin() const {
+bool Interception::begin(bool blocks) {
   if (!staging_.empty()) log_carrier(call_, "is carried by your MPI, on copies in host memory");
-  staging_.download();
+  blocks&& target_.comm && !staging_.done() ? staging_.download_for_round_trip() : staging_.download();
   return !staging_.done();
 }
 

@@ -3,10 +3,14 @@
 #include <algorithm>
 #include <cstdlib>
 #include <limits>
+#include <utility>
 
 #include "base/units.hpp"
 #include "mpi/errors.hpp"
+#include "mpi/loading/library.hpp"
 #include "mpi/memory/earlier_work.hpp"
+#include "mpi/messages/layer_lock.hpp"
+#include "mpi/messages/startup.hpp"
 
 namespace gpupeer::mpi {
 namespace {
@@ -33,6 +37,15 @@ std::vector<Block> joined(std::span<const Block> blocks) {
     }
   }
   return result;
+}
+
+/// Where ranks take turns on a GPU, a kernel that waits for one of them holds the others up.
+bool has_gpu_to_itself(std::uintptr_t gpu_address) {
+  const LayerLock lock;
+  const HostRanks* const host = host_ranks();
+  if (host == nullptr) return false;
+  host->note_gpu(gpu_address);
+  return host->group->members_taking_turns() == 1;
 }
 
 /// The smallest range that holds the included blocks.
@@ -133,17 +146,50 @@ void HostSubstitutes::mirror(BufferArgument buffer, MPI_Datatype type, std::span
   }
 }
 
-void HostSubstitutes::download() const {
-  for (const std::uintptr_t address : gpu_addresses_) wait_for_earlier_work(context_at(address));
-  for (const Part& part : parts_) {
-    if (part.use != Use::read && part.use != Use::both) continue;
-    part.packed ? part.elements.gather(part.substitute) : part.elements.copy_to(part.substitute);
+void HostSubstitutes::wait_for_all_earlier_work() const {
+  // A wait takes over a microsecond even on an idle stream, so buffers of one context share it.
+  CUcontext waited_for = nullptr;
+  for (const std::uintptr_t address : gpu_addresses_) {
+    CUcontext context = context_at(address);
+    if (std::exchange(waited_for, context) != context) wait_for_earlier_work(context);
   }
 }
 
-void HostSubstitutes::upload() const {
+void HostSubstitutes::download_parts() const {
   for (const Part& part : parts_) {
-    if (part.use != Use::written && part.use != Use::both) continue;
+    if (part.is_read()) part.packed ? part.elements.gather(part.substitute) : part.elements.copy_to(part.substitute);
+  }
+}
+
+void HostSubstitutes::download() const {
+  wait_for_all_earlier_work();
+  download_parts();
+}
+
+transfer::RoundTrip HostSubstitutes::start_round_trip() const {
+  std::vector<transfer::Copy> downloads;
+  std::vector<transfer::Copy> uploads;
+  for (const Part& part : parts_) {
+    const auto on_gpu = part.elements.contiguous_address();
+    if (!on_gpu || part.elements.bytes() == 0) return nullptr;
+    const std::uintptr_t on_host = driver::to_address(part.substitute) + (part.packed ? 0 : part.elements.span().first);
+    if (part.is_read()) downloads.push_back({on_host, *on_gpu, part.elements.bytes()});
+    if (part.is_written()) uploads.push_back({*on_gpu, on_host, part.elements.bytes()});
+  }
+  if (uploads.empty() || !has_gpu_to_itself(uploads.front().dst)) return nullptr;
+  return library().start_round_trip(downloads, uploads);
+}
+
+void HostSubstitutes::download_for_round_trip() {
+  wait_for_all_earlier_work();
+  round_trip_ = start_round_trip();
+  if (!round_trip_ || !round_trip_(transfer::Direction::download)) download_parts();
+}
+
+void HostSubstitutes::upload() const {
+  if (round_trip_ && round_trip_(transfer::Direction::upload)) return;
+  for (const Part& part : parts_) {
+    if (!part.is_written()) continue;
     part.packed ? part.elements.scatter(part.substitute, part.elements.bytes())
                 : part.elements.copy_from(part.substitute);
   }

@@ -11,6 +11,7 @@
 #include "mpi/datatypes/elements.hpp"
 #include "mpi/datatypes/packed_type.hpp"
 #include "mpi/memory/host_memory.hpp"
+#include "transfer/batch/round_trip.hpp"
 
 namespace gpupeer::mpi {
 
@@ -47,6 +48,8 @@ class HostSubstitutes {
   [[nodiscard]] bool empty() const { return memory_.empty(); }
   /// Waits for the earlier work on every buffer, and fills the substitutes that the call reads.
   void download() const;
+  /// The same for a blocking collective, whose upload is likely to follow within microseconds.
+  void download_for_round_trip();
   void upload() const;
 
  private:
@@ -55,9 +58,15 @@ class HostSubstitutes {
     void* substitute;
     Use use;
     bool packed;
+
+    [[nodiscard]] bool is_read() const { return use == Use::read || use == Use::both; }
+    [[nodiscard]] bool is_written() const { return use == Use::written || use == Use::both; }
   };
 
   std::byte* allocate(std::size_t bytes, std::size_t used, std::uintptr_t gpu_address);
+  void wait_for_all_earlier_work() const;
+  void download_parts() const;
+  [[nodiscard]] transfer::RoundTrip start_round_trip() const;
 
   std::vector<Part> parts_;
   std::vector<HostMemory> memory_;
@@ -66,6 +75,7 @@ class HostSubstitutes {
   std::vector<PackedType> packed_types_;
   std::vector<OwnedDatatype> placed_types_;
   std::vector<std::vector<MPI_Datatype>> type_arrays_;
+  transfer::RoundTrip round_trip_;
   bool done_ = false;
 };
 

@@ -8,6 +8,8 @@
 
 #include "base/deadline.hpp"
 #include "base/text.hpp"
+#include "driver/context.hpp"
+#include "driver/default_stream.hpp"
 #include "mpi/errors.hpp"
 #include "mpi/loading/binding.hpp"
 #include "mpi/loading/library.hpp"
@@ -141,6 +143,14 @@ int shut_down(MPI_Comm /*self*/, int /*key*/, void* /*value*/, void* /*extra*/) 
   });
 }
 
+/// Loading kernels waits for those that are running. Now there are hardly any, and none can be waiting for a message.
+void preload_kernels() try {
+  if (host_ranks() == nullptr || host_ranks()->world_ranks.size() == 1 || !driver::has_cuda_started()) return;
+  CUcontext context = driver::current_context();
+  if (context != nullptr && driver::is_default_stream_idle(context)) library().preload(context);
+} catch (const base::Error&) {  // NOLINT(bugprone-empty-catch): a message that needs the GPU reports its failure.
+}
+
 void start_up() {
   int level = MPI_THREAD_MULTIPLE;
   int rank = 0;
@@ -164,6 +174,7 @@ void start_up() {
   }
   the_host_ranks = join_host_ranks(all_ranks, rank).release();
   has_host_ranks = the_host_ranks != nullptr;
+  preload_kernels();
   register_communicator(MPI_COMM_WORLD);
   register_communicator(MPI_COMM_SELF);
   is_running = true;

@@ -8,6 +8,21 @@
 #include "transfer/context_state.hpp"
 
 namespace gpupeer::transfer {
+namespace {
+
+void copy_without_report(ContextState& context, const Copy& copy, CUstream stream) {
+  constexpr unsigned threads = 256;
+  const bool is_aligned = copy.bytes != 0 && (copy.dst | copy.src | copy.bytes) % sizeof(Quad) == 0;
+  if (CUfunction kernel = is_aligned ? context.kernel(CopyKernel::quads) : nullptr) {
+    const std::size_t count = copy.bytes / sizeof(Quad);
+    context.graph_launcher().launch(kernel, base::divide_up(count, threads), threads, stream, copy.dst, copy.src,
+                                    count);
+  } else {
+    driver::cuda().memcpy_async(copy.dst, copy.src, copy.bytes, stream);
+  }
+}
+
+}  // namespace
 
 template <class Rows>
 EndReport::EndReport(std::shared_ptr<ContextState> context, Rows& rows, std::size_t words)
@@ -26,12 +41,13 @@ EndReport EndReport::for_stream(std::shared_ptr<ContextState> context, CUstream 
 }
 
 EndReport EndReport::for_new_copy(std::shared_ptr<ContextState> context, const Copy& copy, CUstream stream) {
-  constexpr std::size_t word = 16;
-  constexpr std::size_t longest = 64 * base::mib;  // Beyond this, the driver's kernel makes up for its late report.
+  constexpr std::size_t word = sizeof(Quad);
+  // Beyond this, a kernel with more blocks than a report has words makes up for its late report.
+  constexpr std::size_t longest = 32 * base::mib;
   const bool suits = copy.bytes != 0 && copy.bytes <= longest && (copy.dst ^ copy.src) % word == 0;
-  CUfunction kernel = suits ? context->reporting_kernel() : nullptr;
+  CUfunction kernel = suits ? context->kernel(CopyKernel::reporting) : nullptr;
   if (kernel == nullptr) {
-    driver::cuda().memcpy_async(copy.dst, copy.src, copy.bytes, stream);
+    copy_without_report(*context, copy, stream);
     return for_stream(std::move(context), stream);
   }
   auto& rows = context->report_words().of_kernels;
@@ -42,8 +58,8 @@ EndReport EndReport::for_new_copy(std::shared_ptr<ContextState> context, const C
   const std::size_t pieces = base::divide_up(copy.bytes, piece);
   const std::size_t warps = std::min(pieces, most_warps_in_block);
   EndReport report(std::move(context), rows, base::divide_up(pieces, warps));
-  report.context_->reporting_launcher().launch(kernel, report.words_.size(), warps * warp_size, stream, copy.dst,
-                                               copy.src, copy.bytes, piece, report.words_.data(), report.stamp_);
+  report.context_->graph_launcher().launch(kernel, report.words_.size(), warps * warp_size, stream, copy.dst, copy.src,
+                                           copy.bytes, piece, report.words_.data(), report.stamp_);
   return report;
 }
 

@@ -13,8 +13,9 @@ namespace {
 /// The stream's context must be current.
 void launch_table(const EngineStream& on, std::span<const Copy> table) {
   constexpr unsigned warps_per_block = 4;
-  driver::launch(on.state->copy_kernel(), static_cast<unsigned>(base::divide_up(table.size(), warps_per_block)),
-                 warps_per_block * warp_size, on.stream, table.data(), static_cast<unsigned>(table.size()));
+  driver::launch(on.state->kernel(CopyKernel::table),
+                 static_cast<unsigned>(base::divide_up(table.size(), warps_per_block)), warps_per_block * warp_size,
+                 on.stream, table.data(), static_cast<unsigned>(table.size()));
 }
 
 void run_table_on_cpu(std::span<const Copy> table) {
@@ -76,7 +77,7 @@ void cut_into_pieces(const Copy& copy, std::vector<Copy>& pieces) {
 }
 
 std::size_t run_table(std::span<const Copy> pieces, const EngineStream& caller, StagingBufferPool& pool) {
-  if (caller.state->copy_kernel() == nullptr) return 0;
+  if (caller.state->kernel(CopyKernel::table) == nullptr) return 0;
   std::size_t done = 0;
   while (done < pieces.size()) {
     const auto rest = pieces.subspan(done);
@@ -94,7 +95,7 @@ std::size_t run_table(std::span<const Copy> pieces, const EngineStream& caller, 
 std::size_t run_staged_table(std::span<const Copy> pieces, const ContextPair& contexts, const EngineStream& caller,
                              StagingBufferPool& pool) {
   for (const ContextStateRef& side : {contexts.src, contexts.dst}) {
-    if (side && side->copy_kernel() == nullptr) return 0;
+    if (side && side->kernel(CopyKernel::table) == nullptr) return 0;
   }
   if (!contexts.src) caller.synchronize();  // Earlier work may write the pageable source.
   const BufferSource source{pool, contexts.src ? contexts.src : contexts.dst};

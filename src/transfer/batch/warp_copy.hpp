@@ -13,10 +13,18 @@ namespace gpupeer::transfer {
 
 inline constexpr unsigned warp_size = 32;
 
+using Quad = unsigned __attribute__((vector_size(16)));
+
+/// How a kernel reads its source. One that the host has written since the launch must be read past the GPU's caches.
 template <class Word>
+using Cached = const Word;
+template <class Word>
+using Uncached = const volatile Word;
+
+template <template <class> class Source, class Word>
 GPUPEER_DEVICE void copy_words(const Copy& copy, unsigned lane) {
   auto* const dst = reinterpret_cast<Word*>(copy.dst);
-  const auto* const src = reinterpret_cast<const Word*>(copy.src);
+  auto* const src = reinterpret_cast<Source<Word>*>(copy.src);
   const auto count = static_cast<unsigned>(copy.bytes / sizeof(Word));
   unsigned i = lane;
   // Four loads before the first store, to hide the latency of a link.
@@ -34,28 +42,28 @@ GPUPEER_DEVICE void copy_words(const Copy& copy, unsigned lane) {
 }
 
 /// Bytes up to the first aligned word, then words, then the bytes left. Both ends must be equally misaligned.
-template <class Word>
+template <template <class> class Source, class Word>
 GPUPEER_DEVICE void copy_aligning(const Copy& copy, unsigned lane) {
   const auto to_boundary = (sizeof(Word) - copy.dst % sizeof(Word)) % sizeof(Word);
   const auto head = to_boundary < copy.bytes ? to_boundary : copy.bytes;
   const auto tail = head + (copy.bytes - head) / sizeof(Word) * sizeof(Word);
   auto* const dst = reinterpret_cast<char*>(copy.dst);
-  const auto* const src = reinterpret_cast<const char*>(copy.src);
-  copy_words<Word>({copy.dst + head, copy.src + head, tail - head}, lane);
+  auto* const src = reinterpret_cast<Source<char>*>(copy.src);
+  copy_words<Source, Word>({copy.dst + head, copy.src + head, tail - head}, lane);
   if (lane < head) dst[lane] = src[lane];
   if (tail + lane < copy.bytes) dst[tail + lane] = src[tail + lane];
 }
 
 /// The share of `copy` that falls to thread `lane` of a warp.
+template <template <class> class Source = Cached>
 GPUPEER_DEVICE void warp_copy(const Copy& copy, unsigned lane) {
-  using Quad = unsigned __attribute__((vector_size(16)));
   const auto skew = copy.dst ^ copy.src;
   if (skew % sizeof(Quad) == 0) {
-    copy_aligning<Quad>(copy, lane);
+    copy_aligning<Source, Quad>(copy, lane);
   } else if (skew % sizeof(unsigned) == 0) {
-    copy_aligning<unsigned>(copy, lane);
+    copy_aligning<Source, unsigned>(copy, lane);
   } else {
-    copy_words<char>(copy, lane);
+    copy_words<Source, char>(copy, lane);
   }
 }
 

@@ -9,8 +9,6 @@
 
 namespace gpupeer::transfer {
 
-enum class Direction { upload, download };
-
 inline constexpr std::size_t least_threaded_copy = base::mib;
 inline constexpr std::size_t most_copy_threads = 11;
 

@@ -43,12 +43,15 @@ int main(int argc, char** argv) try {
                                                        {"mismatched-counts", try_mismatched_counts},
                                                        {"refusals", try_refusals},
                                                        {"resets", try_messages_after_resets},
+                                                       {"round-trips", try_round_trips},
                                                        {"huge", try_huge},
                                                        {"threads", try_threads},
                                                        {"turns", try_turns}};
-  const bool threaded = std::find(argv, argv + argc, std::string("threads")) != argv + argc;
+  const auto has_suite = [&](const std::string& name) { return std::find(argv, argv + argc, name) != argv + argc; };
+  // A context that is current in MPI_Init gets the layer's kernels at once.
+  if (has_suite("round-trips")) driver::cuda().ctx_set_current(driver::retain_primary_context(0).disown());
   int level = 0;
-  MPI_Init_thread(&argc, &argv, threaded ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, &level);
+  MPI_Init_thread(&argc, &argv, has_suite("threads") ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, &level);
   const auto context = driver::retain_primary_context(0);
   driver::cuda().ctx_set_current(context.get());
   Trial trial(context.get(), std::stoul(argc > 1 ? argv[1] : ""));

@@ -73,6 +73,7 @@ void try_long_reduction(Trial& trial);
 void try_mismatched_counts(Trial& trial);
 void try_progress(Trial& trial);
 void try_refusals(Trial& trial);
+void try_round_trips(Trial& trial);
 void try_threads(Trial& trial);
 void try_turns(Trial& trial);
 

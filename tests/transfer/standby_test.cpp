@@ -1,0 +1,186 @@
+// Kernels that wait for their copies. On the simulator these tests need GPUPEER_SIM_PROMPT=1. On a real GPU such a
+// kernel may start late or give up early, so they try until one has made its copies.
+#include "transfer/rig.hpp"
+
+namespace gpupeer::transfer {
+namespace {
+
+using Progress = StandbyKernel::Progress;
+
+class Standby : public testing::Test {
+ protected:
+  Standby() { engine.preload(context); }
+
+  /// Asks until the pause after an unused kernel is over, and the last kernel has ended.
+  std::shared_ptr<StandbyKernel> launch(Direction direction, std::size_t bytes) {
+    std::shared_ptr<StandbyKernel> kernel;
+    const base::Deadline deadline(std::chrono::seconds(30));
+    while (!kernel && !deadline.passed()) kernel = engine.launch_standby(context, direction, bytes);
+    if (!kernel) throw std::runtime_error("no kernel was launched");
+    return kernel;
+  }
+  void finish(std::shared_ptr<StandbyKernel> kernel) const {
+    const driver::BoundStream stream{context, kernel->stream()};
+    kernel.reset();
+    stream.synchronize();
+  }
+
+  CUcontext context = contexts()[0];
+  Engine engine{{}};
+};
+
+TEST_F(Standby, MakesItsCopiesInEitherDirectionAndTouchesNothingElse) {
+  // The simulator runs one block at a time.
+  const std::size_t longest = simulator() != nullptr ? 64 * kib : StandbyKernel::most_bytes;
+  for (const Direction direction : {Direction::upload, Direction::download}) {
+    const bool uploads = direction == Direction::upload;
+    for (const std::size_t bytes : {std::size_t{1}, 4 * kib + 1, 37 * kib + 3, longest}) {
+      Transfer all(context, context, 2 * bytes + 64, uploads ? Kind::device : Kind::pinned,
+                   uploads ? Kind::pinned : Kind::device);
+      const std::array copies{Copy{all.dst.at(), all.src.at(), bytes},
+                              Copy{all.dst.at(bytes + 20), all.src.at(bytes + 8), bytes}};
+      int copied = 0;
+      for (int attempt = 0; attempt < 200 && copied < 3; ++attempt) {
+        all.refill();
+        Bytes expected = noise(all.dst.size(), 0);
+        all.dst.write(expected);
+        auto kernel = launch(direction, bytes);
+        while (std::atomic_ref(kernel->words().states[0]).load() == StandbyWords::queued) {
+        }
+        const auto number = kernel->start(copies);
+        const bool has_copied = number && kernel->wait_for(*number) == Progress::copied;
+        // The data must be there as soon as the kernel says so, and not only once it has ended.
+        const Bytes found = all.dst.read();
+        finish(std::move(kernel));
+        if (number && !has_copied) continue;
+        for (const Copy& copy : std::span(copies).first(has_copied ? 2 : 0))
+          std::memcpy(&expected[copy.dst - all.dst.at()], &all.data[copy.src - all.src.at()], bytes);
+        EXPECT_TRUE(found == expected) << bytes;
+        copied += has_copied ? 1 : 0;
+      }
+      EXPECT_EQ(copied, 3) << bytes;
+    }
+  }
+}
+
+TEST_F(Standby, IsNotLaunchedIfThatWouldLoadTheKernels) {
+  Engine unprepared({});
+  EXPECT_EQ(unprepared.launch_standby(context, Direction::upload, kib), nullptr);
+}
+
+TEST_F(Standby, RunsOneKernelAtATimeInEachDirection) {
+  const auto uploader = launch(Direction::upload, kib);
+  EXPECT_EQ(engine.launch_standby(context, Direction::upload, kib), nullptr);
+  EXPECT_NE(engine.launch_standby(context, Direction::download, kib), nullptr);
+}
+
+TEST_F(Standby, TakesNoOrderWhileItIsQueued) {
+  const Transfer upload(context, context, kib, Kind::device, Kind::pinned);
+  auto kernel = launch(Direction::upload, kib);
+  const driver::BoundStream stream{context, kernel->stream()};
+  finish(std::move(kernel));
+  Gate gate;
+  gate.hold(stream);
+  kernel = launch(Direction::upload, kib);
+  EXPECT_FALSE(kernel->start(std::array{Copy{upload.dst.at(), upload.src.at(), kib}}));
+  kernel.reset();
+  // That kernel has yet to read its dismissal, so its words must not be used for another.
+  for (int attempt = 0; attempt < 10; ++attempt)
+    EXPECT_EQ(engine.launch_standby(context, Direction::upload, kib), nullptr);
+  gate.open();
+  stream.synchronize();
+  EXPECT_FALSE(upload.arrived());
+}
+
+TEST_F(Standby, IsLaunchedEverMoreSeldomWhileItGoesUnused) {
+  std::vector<int> launched;
+  for (int attempt = 0; attempt < 30; ++attempt) {
+    auto kernel = engine.launch_standby(context, Direction::upload, kib);
+    if (!kernel) continue;
+    launched.push_back(attempt);
+    finish(std::move(kernel));
+  }
+  EXPECT_EQ(launched, (std::vector{0, 2, 6, 14}));
+}
+
+TEST_F(Standby, SaysThatAnOrderWasMissedOnlyOnceNoBlockIsCopying) {
+  auto kernel = launch(Direction::upload, 8 * kib);
+  const driver::BoundStream stream{context, kernel->stream()};
+  stream.synchronize();  // It gives up, and the test plays its part from here on.
+  auto& states = kernel->words().states;
+  const std::array copy{Copy{4096, 65536, 8 * kib}};
+  EXPECT_FALSE(kernel->start(copy));
+  states[0] = states[1] = StandbyWords::running;
+  ASSERT_EQ(kernel->start(copy), 1U);
+  states[0] = 0;
+  EXPECT_EQ(kernel->progress(1), Progress::copying);
+  states[1] = StandbyWords::running + 1;
+  EXPECT_EQ(kernel->progress(1), Progress::incomplete);
+  states[0] = 1;
+  EXPECT_EQ(kernel->progress(1), Progress::copied);
+}
+
+TEST_F(Standby, ThrowsTheErrorOfAKernelThatFails) {
+  if (simulator() == nullptr) GTEST_SKIP() << "faults are injected only in the simulator";
+  const driver::Context own = driver::create_context(0);
+  Engine other({});
+  other.preload(own.get());
+  const auto kernel = other.launch_standby(own.get(), Direction::upload, kib);
+  const unsigned number = kernel->start(std::array{Copy{4096, 65536, kib}}).value();
+  EXPECT_TRUE(
+      fails_with(base::ErrorKind::driver, "ILLEGAL_ADDRESS", [&] { static_cast<void>(kernel->wait_for(number)); }));
+}
+
+TEST_F(Standby, MakesARoundTripThatBringsBackWhatTheHostWroteMeanwhile) {
+  constexpr std::size_t bytes = 1000;
+  const Buffer on_gpu(context, Kind::device, bytes);
+  const Buffer on_host(context, Kind::pinned, bytes);
+  const std::array download{Copy{on_host.at(), on_gpu.at(), bytes}};
+  const std::array upload{Copy{on_gpu.at(), on_host.at(), bytes}};
+  int made = 0;
+  for (unsigned seed = 0; seed < 5000 && made < 10; seed += 2) {
+    on_gpu.write(noise(bytes, seed));
+    const RoundTrip trip = engine.start_round_trip(download, upload);
+    if (!trip || !trip(Direction::download)) continue;
+    EXPECT_TRUE(on_host.read() == noise(bytes, seed));
+    on_host.write(noise(bytes, seed + 1));
+    const bool has_uploaded = trip(Direction::upload);
+    EXPECT_TRUE(on_gpu.read() == noise(bytes, has_uploaded ? seed + 1 : seed));
+    made += has_uploaded ? 1 : 0;
+  }
+  if (simulator() == nullptr && made < 10) GTEST_SKIP() << "the GPU is too busy to start kernels at once";
+  EXPECT_EQ(made, 10);
+}
+
+TEST_F(Standby, MakesNoRoundTripForCopiesThatDoNotSuitAKernel) {
+  const Buffer on_gpu(context, Kind::device, mib);
+  const Buffer short_one(context, Kind::device, kib);
+  const Buffer elsewhere(contexts()[1], Kind::device, mib);
+  const Buffer managed(context, Kind::managed, mib);
+  const Buffer pinned(context, Kind::pinned, mib);
+  const Buffer pageable(context, Kind::pageable, mib);
+  const Copy upload{on_gpu.at(), pinned.at(), kib};
+  const std::vector<std::vector<Copy>> unsuited{{},
+                                                {{on_gpu.at(), pageable.at(), kib}},
+                                                {{managed.at(), pinned.at(), kib}},
+                                                {{on_gpu.at(), pinned.at(), mib}},
+                                                {{short_one.at(), pinned.at(), 2 * kib}},
+                                                {upload, {elsewhere.at(), pinned.at(), kib}},
+                                                std::vector(StandbyWords::most_orders + 1, upload)};
+  for (const auto& uploads : unsuited) EXPECT_FALSE(engine.start_round_trip({}, uploads));
+  EXPECT_TRUE(engine.start_round_trip({}, {&upload, 1}));
+}
+
+TEST_F(Standby, AContextThatWasOnlyPreloadedIsNotLostWhenItIsDestroyed) {
+  for (const bool is_used : {false, true}) {
+    Engine other({});
+    driver::Context own = driver::create_context(0);
+    other.preload(own.get());
+    if (is_used) EXPECT_FALSE(other.has_lost_a_context(own.get()));
+    own.reset();
+    EXPECT_EQ(other.has_lost_a_context(context), is_used);
+  }
+}
+
+}  // namespace
+}  // namespace gpupeer::transfer
