@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "driver/context.hpp"
 #include "transfer/batch/standby_kernel.hpp"
 #include "transfer/region.hpp"
 #include "transfer/resources.hpp"
@@ -14,10 +15,11 @@ namespace {
 /// ordinary path, which names the mistake.
 CUcontext context_of_kernel(Resources& resources, CUdeviceptr on_gpu, CUdeviceptr on_host, std::size_t bytes) {
   const Region gpu = find_region(on_gpu);
+  if (!StandbyKernel::can_reach(gpu, on_gpu, bytes)) return nullptr;
+  CUcontext context = resources.context_for(gpu);
+  const driver::ContextScope scope(context);  // Whether memory is addressable depends on the current context.
   const Region host = find_region(on_host);
-  const bool suits = StandbyKernel::can_reach(gpu, on_gpu, bytes) && host.kind == MemoryKind::pinned &&
-                     host.addressable && bytes <= host.end - on_host;
-  return suits ? resources.context_for(gpu) : nullptr;
+  return host.kind == MemoryKind::pinned && host.addressable && bytes <= host.end - on_host ? context : nullptr;
 }
 
 }  // namespace
