@@ -8,6 +8,7 @@ import math
 import os
 import pathlib
 import re
+import statistics
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -22,6 +23,8 @@ Limit = tuple[str, float, float]  # What is wanted, the time, and the most that 
 MIB = 1 << 20
 ALL = ["ping-pong", "stream", "burst", "halo"]
 MPI_ONLY = ["allreduce", "alltoall", "ping-pong-vmm", "ping-pong-pool"]
+OVERHEADS = ("host-", "cuda-started-")
+ROUNDS = 3
 LARGEST = f"ping-pong:{256 * MIB}"
 TWO_RANKS = ["--allow-run-as-root", "--oversubscribe", "-np", "2", "--bind-to", "none"]
 UCX = {"pml": "ucx", "pml_ucx_tls": "any", "pml_ucx_devices": "any", "btl": "self", "opal_cuda_support": "1"}
@@ -81,6 +84,18 @@ def measure_channel(build: pathlib.Path) -> Table:
     }
 
 
+def combine(runs: list[Times]) -> Times:
+    """Takes each time from the best run, since a shared host slows a whole process by up to half now and then.
+
+    An overhead is a difference, which that can also lower, so it takes the median. A gap in any run stays a gap.
+    """
+    return {
+        key: (statistics.median if key[0].startswith(OVERHEADS) else min)([run[key] for run in runs])
+        for key in runs[0]
+        if all(key in run for run in runs)
+    }
+
+
 def limits_of(table: Table, key: Key) -> Iterator[Limit]:
     pattern, size = key
     time = {name: column.get(key, math.nan) for name, column in table.items()}
@@ -105,7 +120,7 @@ def limits_of(table: Table, key: Key) -> Iterator[Limit]:
         yield "staged layer no slower than the rival without IPC", time["layer-staged"], time["ucx-no-ipc"]
     if "layer" in table and key == ("ping-pong", 256 * MIB):
         yield "staged layer 6 times faster than by hand", time["layer-staged"], time["by-hand"] / 6
-    if pattern.startswith(("host-", "cuda-started-")):
+    if pattern.startswith(OVERHEADS):
         yield "under 0.3 us added to a host message", time["layer"], 0.3
 
 
@@ -113,12 +128,15 @@ def main() -> int:
     if len(sys.argv) < 3 or sys.argv[3:] not in ([], ["channel"], ["mpi"]):
         sys.exit(__doc__)
     build, mpirun = (pathlib.Path(word).absolute() for word in sys.argv[1:3])
+    rounds = []
     with private_mps():
-        table = measure_rival(build, mpirun)
-        if sys.argv[3:] != ["channel"]:
-            table |= measure_layer(build)
-        if sys.argv[3:] != ["mpi"]:
-            table |= measure_channel(build)
+        for _ in range(ROUNDS):
+            rounds.append(measure_rival(build, mpirun))
+            if sys.argv[3:] != ["channel"]:
+                rounds[-1] |= measure_layer(build)
+            if sys.argv[3:] != ["mpi"]:
+                rounds[-1] |= measure_channel(build)
+    table = {name: combine([each[name] for each in rounds]) for name in rounds[0]}
     keys = list(dict.fromkeys(key for name, column in table.items() if name != "engine" for key in column))
     print(f"{'microseconds':<32}" + "".join(f"{name:>13}" for name in table))
     for key in keys:
