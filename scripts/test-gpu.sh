@@ -43,6 +43,7 @@ test_mpi() {
   [ -x tests/mpi-messages-openmpi ] || { skip "the MPI tests, which need Open MPI" && return; }
   local layer=(mpirun.openmpi --allow-run-as-root --oversubscribe --bind-to none -np 2 ./gpupeer run --mpi --)
   step "${layer[@]}" tests/mpi-messages-openmpi --gtest_filter='Rules.*:Routes.*:Requests.*:Ordering*:Random.*' multiple
+  step "${layer[@]}" tests/mpi-messages-openmpi busy-first
   step "${layer[@]}" tests/mpi-calls-openmpi 1 collectives datatypes files refusals large huge
   # Ranks that take turns on one GPU leave all but the longest collectives to the real MPI. MPS ends the turns.
   step "${layer[@]}" tests/mpi-calls-openmpi 1 long-reduction

@@ -63,7 +63,8 @@ endfunction()
 
 sim_library(r580 cuda OBJECTS sim_cuda sim_kernels sim_ptx EXPORTS cu* gpupeer_sim)
 sim_library(r470 cuda OBJECTS sim_cuda sim_kernels sim_ptx EXPORTS cu* gpupeer_sim
-  LACKS cuCtxCreate_v4 cuCtxGetDevice_v2 cuCtxGetId cuCtxSynchronize_v2 cuEventElapsedTime_v2 cuGetProcAddress_v2
+  LACKS cuCtxCreate_v4 cuCtxGetDevice_v2 cuCtxGetId cuCtxRecordEvent cuCtxSynchronize_v2 cuEventElapsedTime_v2
+        cuGetProcAddress_v2
         cuStreamGetId cuStreamGetId_ptsz cuStreamWaitValue32_v2 cuStreamWaitValue64_v2 cuStreamWriteValue32_v2 cuStreamWriteValue64_v2
         cuStreamWaitValue32_v2_ptsz cuStreamWaitValue64_v2_ptsz cuStreamWriteValue32_v2_ptsz cuStreamWriteValue64_v2_ptsz)
 sim_library(r580 nvidia-ml OBJECTS sim_nvml EXPORTS nvml*)

@@ -36,6 +36,9 @@ class ProcessServices final : public LayerServices {
     return process_engine().default_stream_of(context);
   }
   void preload(CUcontext context) const override { process_engine().preload(context); }
+  [[nodiscard]] bool has_loaded_kernels(CUcontext context) const override {
+    return process_engine().has_loaded_kernels(context);
+  }
   [[nodiscard]] bool has_lost_a_context(CUcontext context) const override {
     return process_engine().has_lost_a_context(context);
   }

@@ -9,6 +9,14 @@
 
 #include "base/units.hpp"
 
+// The sanitizers' header is installed only for development.
+#if __has_include(<sanitizer/asan_interface.h>)
+#include <sanitizer/asan_interface.h>
+#else
+#define ASAN_POISON_MEMORY_REGION(address, bytes)
+#define ASAN_UNPOISON_MEMORY_REGION(address, bytes)
+#endif
+
 namespace gpupeer::base {
 
 /// Each thread has its own list, so no lock is needed. A block may be given back by another thread than took it.
@@ -21,6 +29,7 @@ class FreeList {
     List& own = list;
     if (own.first == nullptr) return ::operator new(bytes);
     --own.count;
+    ASAN_UNPOISON_MEMORY_REGION(own.first, bytes);
     return std::exchange(own.first, own.first->next);
   }
 
@@ -32,6 +41,7 @@ class FreeList {
     }
     if (own.count++ == 0) empty_when_thread_ends();
     own.first = new (block) Link{own.first};
+    ASAN_POISON_MEMORY_REGION(own.first + 1, bytes - sizeof(Link));
   }
 
  private:

@@ -184,8 +184,7 @@ class Endpoint {
     CUdeviceptr ring;
   };
   std::deque<AwaitingGpuRing> awaiting_gpu_ring_;
-  /// Whether the last message went through the ring in host memory, to a process that does not take turns with this
-  /// one.
+  /// Whether the last message went through the ring in host memory, and suited a StandbyKernel.
   bool expects_downloads_ = false;
   bool must_notify_peer_ = false;
 };

@@ -55,9 +55,8 @@ AcceptResult Endpoint::accept(const Offer& offer, const OperationRef& receive, s
   ++receives_;
   if (choice->method != Method::pull || !start_ipc_copy(inward_, receive, offer.memory))
     post_accept(receive, choice->method, memory);
-  // This pays only if the sender's GPU fills the ring, since its CPU does that sooner than a kernel starts.
-  if (choice->method == Method::ring && between_gpus && receives_ <= transfer::StandbyWords::most_orders &&
-      !methods_.take_turns(offer.memory.gpu, memory.gpu, *receive)) {
+  if (choice->method == Method::ring && receives_ <= transfer::StandbyWords::most_orders &&
+      methods_.suits_standby(offer.memory.gpu, memory.gpu, *receive)) {
     inward_.expect(receive);
   }
   methods_.announce(offer.memory, memory, receive->route);

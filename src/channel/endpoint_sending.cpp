@@ -107,7 +107,7 @@ void Endpoint::handle_answer(const ControlMessage& message) {
   send->peer_may_access = false;
   if (send->context != nullptr) {
     expects_downloads_ = message.type == ControlType::accept && message.memory.allocation == 0 &&
-                         !methods_.take_turns(share(*send).gpu, message.memory.gpu, *send);
+                         methods_.suits_standby(share(*send).gpu, message.memory.gpu, *send);
   }
   if (message.type == ControlType::accept) {
     if (message.memory.allocation != 0 && start_ipc_copy(outward_, send, message.memory)) return;

@@ -72,6 +72,11 @@ bool MethodChooser::take_turns(const Uuid& from, const Uuid& to, const Operation
   return !*is_under_mps_;
 }
 
+bool MethodChooser::suits_standby(const Uuid& from, const Uuid& to, const Operation& own_end) {
+  return from != Uuid{} && to != Uuid{} && !take_turns(from, to, own_end) &&
+         !(options_.is_gpu_shared && options_.is_gpu_shared());
+}
+
 MethodChoice MethodChooser::through_host(const BufferHandle& from, const BufferHandle& to, Route route) {
   const Uuid& src = from.gpu != Uuid{} ? from.gpu : to.gpu;
   const Uuid& dst = to.gpu != Uuid{} ? to.gpu : from.gpu;

@@ -29,6 +29,8 @@ struct ChannelOptions {
   transfer::RouteResolver stored_resolver = transfer::nothing_known;
   /// A copy hangs if it has started on the GPU and then made no progress for this long.
   Clock::duration hang_limit = std::chrono::seconds(5);
+  /// Whether a third process is known to take turns with this one on its GPU.
+  std::function<bool()> is_gpu_shared;
 };
 
 enum class Method {
@@ -55,8 +57,9 @@ class MethodChooser {
                                                    const Operation& receive, std::size_t bytes,
                                                    bool is_receiver_busier);
 
-  /// Whether both ends are on one GPU, which runs the work of only one process at a time.
-  [[nodiscard]] bool take_turns(const Uuid& from, const Uuid& to, const Operation& own_end);
+  /// Whether a kernel should wait for this side's copies of a message through host memory. It should not if the other
+  /// side's CPU makes that side's copies, or if it would take its GPU away from another process.
+  [[nodiscard]] bool suits_standby(const Uuid& from, const Uuid& to, const Operation& own_end);
 
   /// The route that the options force on messages from this side, if any.
   [[nodiscard]] std::optional<transfer::Route> forced_route() const;
@@ -77,6 +80,8 @@ class MethodChooser {
   };
 
   std::optional<transfer::Route> link_route(const Uuid& from, const Uuid& to);
+  /// Whether both ends are on one GPU, which runs the work of only one process at a time.
+  bool take_turns(const Uuid& from, const Uuid& to, const Operation& own_end);
   MethodChoice through_host(const BufferHandle& from, const BufferHandle& to, transfer::Route route);
 
   ChannelOptions options_;

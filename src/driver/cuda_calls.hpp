@@ -23,6 +23,7 @@
   X(ctx_destroy, cuCtxDestroy, 4000, "_v2")                                            \
   X(ctx_get_current, cuCtxGetCurrent, 4000, "")                                        \
   X(ctx_set_current, cuCtxSetCurrent, 4000, "")                                        \
+  X(ctx_record_event, cuCtxRecordEvent, 12050, "")                                     \
   X(ctx_push_current, cuCtxPushCurrent, 4000, "_v2")                                   \
   X(ctx_pop_current, cuCtxPopCurrent, 4000, "_v2")                                     \
   X(ctx_get_device, cuCtxGetDevice, 2000, "")                                          \

@@ -1,5 +1,6 @@
 #include "driver/streams.hpp"
 
+#include "base/deadline.hpp"
 #include "driver/context.hpp"
 
 namespace gpupeer::driver {
@@ -33,6 +34,13 @@ std::optional<std::uint64_t> capture_id(CUstream stream) {
 bool has_happened(CUevent event) { return is_ready("cuEventQuery", cuda().event_query.attempt(event)); }
 
 bool is_idle(CUstream stream) { return is_ready("cuStreamQuery", cuda().stream_query.attempt(stream)); }
+
+bool all_work_ends_within(std::chrono::milliseconds time) {
+  if (!cuda().ctx_record_event.available()) return false;
+  const Event end = make_event();
+  cuda().ctx_record_event(current_context(), end.get());
+  return base::Deadline(time).wait_for([&] { return has_happened(end.get()); });
+}
 
 bool BoundStream::is_capturing() const {
   const ContextScope scope(context);

@@ -1,6 +1,7 @@
 // Asks about CUDA streams and events, and orders the work of one stream after that of another.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <optional>
 
@@ -21,6 +22,9 @@ namespace gpupeer::driver {
 
 [[nodiscard]] bool has_happened(CUevent event);
 [[nodiscard]] bool is_idle(CUstream stream);
+/// Whether the work that is now on all streams of the current context ends within that time. False if the driver is too
+/// old to tell, which it is before CUDA 12.5. It spoils any graph capture in the context.
+[[nodiscard]] bool all_work_ends_within(std::chrono::milliseconds time);
 
 /// A stream together with its context, which makes a default stream's handle mean one stream. Its functions may be
 /// called with any context current.

@@ -20,6 +20,16 @@ const char* text_of(const std::exception_ptr& error) noexcept {
 
 }  // namespace
 
+bool is_truncation(const std::exception_ptr& error) {
+  try {
+    std::rethrow_exception(error);
+  } catch (const base::Error& cause) {
+    return cause.kind() == base::ErrorKind::bad_input;
+  } catch (...) {
+    return false;
+  }
+}
+
 bool PeerState::offer(const channel::OperationRef& send, std::uint64_t tag) {
   if (!failure_) return endpoint_.offer(send, tag);
   send->offer_id = 0;  // Any id will do, since the peer finds this end closed before it looks one up.
@@ -45,7 +55,8 @@ void PeerState::expect(std::uint64_t tag, const channel::OperationRef& receive) 
 
 void PeerState::fail(const std::exception_ptr& error) noexcept {
   if (failure_) return;
-  failure_ = error;
+  // An Endpoint gives `bad_input` to a message that is too long, so no other error may have that kind.
+  failure_ = is_truncation(error) ? channel::make_error(base::ErrorKind::closed, text_of(error)) : error;
   auto& text = connection_.mine().failure;
   std::snprintf(text.data(), text.size(), "%s", text_of(error));
   endpoint_.close(failure_);

@@ -9,6 +9,9 @@
 
 namespace gpupeer::group {
 
+/// Whether an operation has failed only because its message was longer than its receive.
+[[nodiscard]] bool is_truncation(const std::exception_ptr& error);
+
 /// Any error ends all its messages, now and later, at both ends. It is not thread-safe.
 class PeerState {
  public:

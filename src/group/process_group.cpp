@@ -86,6 +86,11 @@ class SharedMemoryGroup final : public ProcessGroup {
     return std::move(own_offers_.extract(offer_id).mapped());
   }
 
+  void fail(int peer, const std::exception_ptr& error) override {
+    const std::lock_guard lock(mutex_);
+    use_peer(peer, {}).fail(error);
+  }
+
   void start(std::shared_ptr<Schedule> schedule) override {
     const std::lock_guard lock(mutex_);
     for (const Round& round : schedule->rounds) {
@@ -161,7 +166,9 @@ class SharedMemoryGroup final : public ProcessGroup {
   PeerState& use_peer(int index, const channel::Operation& operation) {
     std::unique_ptr<PeerState>& peer = peers_.at(index);
     if (!peer) {
-      peer = std::make_unique<PeerState>(memory_.connection_to(index), memory_.rank_of(index), engine_, options_());
+      channel::ChannelOptions options = options_();
+      options.is_gpu_shared = [this] { return members_taking_turns() > 1; };
+      peer = std::make_unique<PeerState>(memory_.connection_to(index), memory_.rank_of(index), engine_, options);
       used_peers_.push_back(peer.get());
     }
     uses_gpu_ = uses_gpu_ || operation.context != nullptr;

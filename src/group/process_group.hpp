@@ -67,6 +67,9 @@ class ProcessGroup {
   /// Returns a send that this process has offered to itself. The caller copies its data and finishes it.
   [[nodiscard]] virtual OperationRef claim_own(std::uint32_t offer_id) = 0;
 
+  /// Fails the messages with another member, now and later, at both ends.
+  virtual void fail(int peer, const std::exception_ptr& error) = 0;
+
   /// Starts this member's part in a collective. It finishes without another call, once the others have started theirs.
   virtual void start(std::shared_ptr<Schedule> schedule) = 0;
 

@@ -9,17 +9,6 @@ namespace {
 
 bool has_finished(const Round::Message& message) { return message.operation->done.load(std::memory_order_acquire); }
 
-/// An Endpoint fails an operation with `bad_input` only if the message is longer than its receive.
-bool is_truncation(const std::exception_ptr& error) {
-  try {
-    std::rethrow_exception(error);
-  } catch (const base::Error& cause) {
-    return cause.kind() == base::ErrorKind::bad_input;
-  } catch (...) {
-    return false;
-  }
-}
-
 }  // namespace
 
 bool ScheduleRunner::progress(std::span<const std::unique_ptr<PeerState>> peers) noexcept {

@@ -124,6 +124,8 @@ void Engine::copy_and_wait(std::span<const Copy> copies, CUdeviceptr gpu_address
 
 void Engine::preload(CUcontext context) { state_->resources.preload(context); }
 
+bool Engine::has_loaded_kernels(CUcontext context) { return state_->resources.state_of(context)->has_loaded_kernels(); }
+
 bool Engine::has_lost_a_context(CUcontext context) {
   static_cast<void>(state_->resources.state_of(context));
   return state_->resources.has_lost_a_context();

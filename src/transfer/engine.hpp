@@ -86,6 +86,7 @@ class Engine {
   /// Loads the engine's kernels into a context now, since that waits for every kernel that is running there. The
   /// context does not count as used yet.
   void preload(CUcontext context);
+  [[nodiscard]] bool has_loaded_kernels(CUcontext context);
 
   /// Whether the program has destroyed or reset a context that the engine had used. It is sure to notice only this
   /// one, which counts as used from now on.

@@ -43,5 +43,10 @@ void check_end(const char* name, CUdeviceptr address, std::size_t bytes, const R
 
 /// Whether that allocation is still at `address`. It is taken to be while the driver fails to say.
 [[nodiscard]] bool still_allocated(CUdeviceptr address, std::uint64_t allocation) noexcept;
+/// Whether memory from cuMemAlloc has been freed, or its context reset, since its region was found. False for other
+/// kinds.
+[[nodiscard]] inline bool was_freed(const Region& region) noexcept {
+  return region.kind == MemoryKind::device && !still_allocated(region.begin, region.allocation);
+}
 
 }  // namespace gpupeer::transfer

@@ -41,6 +41,7 @@ TEST(Recycling, NeverGivesOutABlockTwiceWhicheverThreadFreesIt) {
   }
 }
 
+// Here too, it is the leak checker that would notice a block left on the list.
 TEST(Recycling, AnObjectMayBeFreedAfterItsThreadHasEmptiedItsList) {
   bool was_freed = false;
   std::thread([&] {

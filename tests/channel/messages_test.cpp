@@ -38,6 +38,7 @@ TEST_P(EveryWay, CarriesMessagesLongerThanTheRing) {
     const Buffer gpu = end.buffer(2 * ring_bytes + 77);
     const Buffer host = end.buffer(gpu.size(), Kind::pageable);
     end.pass(end.first, gpu, gpu.size(), 1);
+    end.engine.preload(end.context.get());
     end.pass(end.first, gpu, gpu.size() - 77 + 16, 3, 32);  // Within a GPU, an aligned one has a kernel of its own.
     end.pass(!end.first, end.first ? gpu : host, gpu.size(), 2);
   });

@@ -14,12 +14,14 @@ class ChannelStandby : public testing::Test {
   static void ping_pong(bool two_gpus, unsigned rounds, const std::function<void(std::uint64_t)>& check) {
     const auto body = [&](End& end) {
       end.engine.preload(end.context.get());
+      const driver::ContextScope scope(end.context.get());
       const Buffer buffer = end.buffer(64 * kib);
       std::uint64_t copies = 0;
       for (unsigned message = 0; message < 2 * rounds; ++message) {
-        const std::size_t bytes = 1 + message * 1237;
+        const std::size_t bytes = 1 + message * 737;
         const bool sends = end.first == (message % 2 == 0);
         if (sends) buffer.write(noise(bytes, message), 4);
+        test_cuda().ctx_synchronize();  // A simulated kernel is slow to notice its dismissal.
         end.meet();
         simulator()->reset();
         end.finish(sends ? end.start_send(buffer, bytes, 4) : end.start_receive(buffer, bytes, 4));
@@ -41,6 +43,17 @@ TEST_F(ChannelStandby, IsNotUsedByProcessesThatTakeTurnsOnOneGpu) {
   ping_pong(false, 5, [](std::uint64_t copies) { EXPECT_EQ(copies, 10U); });
 }
 
+TEST_F(ChannelStandby, IsNotUsedIfTheOtherEndIsInHostMemory) {
+  const auto body = [](End& end) {
+    end.engine.preload(end.context.get());
+    const Buffer buffer = end.buffer(kib, end.first ? Kind::device : Kind::pageable);
+    simulator()->reset();
+    for (unsigned message = 0; message < 6; ++message) end.pass(end.first == (message % 2 == 0), buffer, kib, message);
+    EXPECT_EQ(simulator()->calls("cuGraphLaunch"), 0U);
+  };
+  EXPECT_EQ(in_two_processes({.two_gpus = true}, body), 0);
+}
+
 TEST_F(ChannelStandby, ACopyWhoseOrderWasMissedIsMadeByTheDriver) {
   CUcontext context = transfer::contexts()[0];
   transfer::Engine engine({});
@@ -56,6 +69,7 @@ TEST_F(ChannelStandby, ACopyWhoseOrderWasMissedIsMadeByTheDriver) {
   unsigned& state = first->words().states[0];
   state = transfer::StandbyWords::running;
   ASSERT_TRUE(first->start({&copy, 1}));
+  const driver::BoundStream kernels_stream{context, first->stream()};
   first.reset();
   state = 1;
 
@@ -70,8 +84,12 @@ TEST_F(ChannelStandby, ACopyWhoseOrderWasMissedIsMadeByTheDriver) {
   const auto collect = [&] { return queue.collect([](const QueuedCopy&) {}); };
   EXPECT_FALSE(collect());
   EXPECT_EQ(simulator()->calls("cuMemcpyAsync"), 0U);
+  // Blocks that have found no room on the GPU would hold up the kernel's stream like this.
+  transfer::Gate gate;
+  gate.hold(kernels_stream);
   state = 0;
   EXPECT_TRUE(base::Deadline(60s).wait_for(collect));
+  EXPECT_FALSE(gate.is_open());
   EXPECT_TRUE(upload.arrived());
 }
 

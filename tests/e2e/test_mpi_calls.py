@@ -51,7 +51,9 @@ def test_messages_go_on_after_a_context_is_destroyed_or_reset(abi, machine):
     passes(abi, 2, "resets", machine=machine)
 
 
-@pytest.mark.parametrize(("suite", "ranks"), [("freed-buffer", 2), ("mismatched-counts", 3)])
+@pytest.mark.parametrize(
+    ("suite", "ranks"), [("freed-buffer", 2), ("freed-short-buffer", 2), ("failed-gpu", 2), ("mismatched-counts", 3)]
+)
 def test_an_error_that_is_returned_leaves_no_rank_waiting(abi, suite, ranks):
     passes(abi, ranks, suite, machine="nvswitch-8")
 

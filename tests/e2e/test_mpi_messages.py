@@ -32,6 +32,17 @@ def test_the_rules_hold_where_kernels_wait_for_staged_copies(abi):
     assert_passed(mpirun(abi, 2, command, "mixed-pair", {"GPUPEER_SIM_PROMPT": 1, "RANDOM_PROGRAMS": 4}), 2)
 
 
+@pytest.mark.parametrize("ranks", [2, 3])
+def test_kernels_wait_for_staged_copies_only_where_that_pays(abi, ranks):
+    command = layered(*checks(abi, "Standby.*"), "cuda-first")
+    assert_passed(mpirun(abi, ranks, command, "mixed-pair", {"GPUPEER_SIM_PROMPT": 1}), ranks)
+
+
+def test_starting_mpi_does_not_wait_for_work_on_the_gpu(abi):
+    result = mpirun(abi, 2, layered(*checks(abi), "busy-first"))
+    assert result.returncode == 0, result.stdout + result.stderr
+
+
 @pytest.mark.parametrize("mps", [False, True])
 def test_ranks_that_share_a_gpu_beside_a_free_one_are_told_once(abi, mps, tmp_path):
     env = {**LOG, "RANDOM_PROGRAMS": 4, **({"CUDA_MPS_PIPE_DIRECTORY": tmp_path} if mps else {})}

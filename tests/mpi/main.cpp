@@ -1,4 +1,4 @@
-// usage: mpirun -np 2 gpupeer run --mpi -- mpi-messages-ABI [GTEST_OPTION...] [multiple|session|cuda-first]
+// usage: mpirun -np 2 gpupeer run --mpi -- mpi-messages-ABI [GTEST_OPTION...] [multiple|session|cuda-first|busy-first]
 #include <gtest/gtest.h>
 #include <mpi.h>
 
@@ -10,6 +10,7 @@
 #include <string_view>
 
 #include "rig.hpp"
+#include "transfer/rig.hpp"
 
 #if MPI_VERSION >= 4
 namespace {
@@ -48,6 +49,20 @@ bool swaps_in_a_session() {
 
 namespace {
 std::atomic<bool> oversleeps = false;
+
+/// On a real GPU, loading kernels would wait for that work. The simulator counts the loads instead.
+bool starts_beside_work_that_waits_for_it() {
+  using namespace gpupeer::transfer;
+  const TestStream stream(gpupeer::mpi_test::context());
+  Gate gate;
+  gate.hold(stream);
+  MPI_Init(nullptr, nullptr);
+  const bool has_waited = gate.is_open() || (simulator() != nullptr && simulator()->calls("cuModuleLoadData") != 0);
+  gate.open();
+  MPI_Finalize();
+  return !has_waited;
+}
+
 }  // namespace
 
 /// One rank wakes late from the layer's pause in MPI_Finalize. MPICH 4.0 hangs between hosts if the layer polls then.
@@ -65,7 +80,8 @@ int main(int argc, char** argv) {
 #if MPI_VERSION >= 4
   if (mode == "session") return swaps_in_a_session() ? 0 : 1;
 #endif
-  if (mode == "cuda-first") gpupeer::driver::cuda().ctx_set_current(gpupeer::mpi_test::context());
+  if (mode.ends_with("-first")) gpupeer::driver::cuda().ctx_set_current(gpupeer::mpi_test::context());
+  if (mode == "busy-first") return starts_beside_work_that_waits_for_it() ? 0 : 1;
   const int wanted = mode == "multiple" ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE;
   int provided = -1;
   MPI_Init_thread(&argc, &argv, wanted, &provided);

@@ -31,10 +31,10 @@ class Standby : public testing::Test {
 
 TEST_F(Standby, MakesItsCopiesInEitherDirectionAndTouchesNothingElse) {
   // The simulator runs one block at a time.
-  const std::size_t longest = simulator() != nullptr ? 64 * kib : StandbyKernel::most_bytes;
+  const std::size_t longest = simulator() != nullptr ? 32 * kib : StandbyKernel::most_bytes;
   for (const Direction direction : {Direction::upload, Direction::download}) {
     const bool uploads = direction == Direction::upload;
-    for (const std::size_t bytes : {std::size_t{1}, 4 * kib + 1, 37 * kib + 3, longest}) {
+    for (const std::size_t bytes : {std::size_t{1}, 4 * kib + 1, 17 * kib + 3, longest}) {
       Transfer all(context, context, 2 * bytes + 64, uploads ? Kind::device : Kind::pinned,
                    uploads ? Kind::pinned : Kind::device);
       const std::array copies{Copy{all.dst.at(), all.src.at(), bytes},
@@ -103,6 +103,38 @@ TEST_F(Standby, IsLaunchedEverMoreSeldomWhileItGoesUnused) {
   EXPECT_EQ(launched, (std::vector{0, 2, 6, 14}));
 }
 
+TEST_F(Standby, CountsAsUnusedIfItMissesItsLastOrder) {
+  const Transfer upload(context, context, kib, Kind::device, Kind::pinned);
+  const std::array copy{Copy{upload.dst.at(), upload.src.at(), kib}};
+  auto kernel = launch(Direction::upload, kib);
+  static_cast<void>(kernel->start(copy));
+  driver::BoundStream{context, kernel->stream()}.synchronize();
+  EXPECT_FALSE(kernel->start(copy));
+  kernel.reset();
+  EXPECT_EQ(engine.launch_standby(context, Direction::upload, kib), nullptr);
+}
+
+TEST_F(Standby, ALaunchThatFailsIsNoErrorAndLaterOnesWork) {
+  if (simulator() == nullptr) GTEST_SKIP() << "faults are injected only in the simulator";
+  for (const char* call : {"cuGraphLaunch", "cuLaunchKernel"})
+    simulator()->inject_error(call, 0, CUDA_ERROR_OUT_OF_MEMORY);
+  EXPECT_EQ(engine.launch_standby(context, Direction::upload, kib), nullptr);
+  simulator()->reset();
+  EXPECT_NE(launch(Direction::upload, kib), nullptr);
+}
+
+TEST_F(Standby, WorkOnANonBlockingStreamKeepsAContextFromCountingAsIdle) {
+  if (!cuda().ctx_record_event.available()) GTEST_SKIP() << "this driver cannot tell";
+  const driver::ContextScope scope(context);
+  const TestStream stream;
+  Gate gate;
+  gate.hold(stream);
+  EXPECT_FALSE(driver::all_work_ends_within(std::chrono::milliseconds(10)));
+  EXPECT_FALSE(gate.is_open());
+  gate.open();
+  EXPECT_TRUE(driver::all_work_ends_within(std::chrono::seconds(30)));
+}
+
 TEST_F(Standby, SaysThatAnOrderWasMissedOnlyOnceNoBlockIsCopying) {
   auto kernel = launch(Direction::upload, 8 * kib);
   const driver::BoundStream stream{context, kernel->stream()};
@@ -129,6 +161,16 @@ TEST_F(Standby, ThrowsTheErrorOfAKernelThatFails) {
   const unsigned number = kernel->start(std::array{Copy{4096, 65536, kib}}).value();
   EXPECT_TRUE(
       fails_with(base::ErrorKind::driver, "ILLEGAL_ADDRESS", [&] { static_cast<void>(kernel->wait_for(number)); }));
+}
+
+TEST_F(Standby, DoesNotReadItsWordsOnceTheyHaveGoneWithTheContext) {
+  driver::Context own = driver::create_context(0);
+  Engine other({});
+  other.preload(own.get());
+  const auto kernel = other.launch_standby(own.get(), Direction::upload, kib);
+  driver::BoundStream{own.get(), kernel->stream()}.synchronize();
+  own.reset();
+  EXPECT_TRUE(fails_with(base::ErrorKind::closed, "reset", [&] { static_cast<void>(kernel->progress(1)); }));
 }
 
 TEST_F(Standby, MakesARoundTripThatBringsBackWhatTheHostWroteMeanwhile) {

@@ -70,6 +70,18 @@ SIM_EXPORT(CUresult, cuEventDestroy_v2, CUevent event) {
   return run_call(__func__, [&](Driver& driver) { driver.events.remove(event); });
 }
 
+SIM_EXPORT(CUresult, cuCtxRecordEvent, CUcontext context_handle, CUevent event_handle) {
+  return run_call(__func__, [&](Driver& driver) {
+    Context& context = driver.context_of(context_handle);
+    const auto event = driver.events.at(event_handle);
+    require(event->context == &context, CUDA_ERROR_INVALID_HANDLE);
+    driver.captures.refuse_wait_for(context);
+    const auto is_in_context = [&](const Stream& stream) { return stream.context == &context; };
+    event->completion = driver.scheduler.submit(std::make_shared<Stream>(Stream{.context = &context}), {},
+                                                driver.scheduler.outstanding(is_in_context));
+  });
+}
+
 SIM_EXPORT(CUresult, cuEventRecord, CUevent event, CUstream stream) {
   return run_call(__func__, [&](Driver& driver) { record_event(driver, event, stream); });
 }

@@ -36,7 +36,7 @@ bool rules_out_kernel(const QueuedCopy& entry) {
 
 /// A reset takes a context's streams along with its buffers, and the driver may crash if it is given one of those.
 void require_allocated(const transfer::Region& region) {
-  if (region.kind == transfer::MemoryKind::device && !transfer::still_allocated(region.begin, region.allocation))
+  if (transfer::was_freed(region))
     base::fail(base::ErrorKind::closed, "a buffer was freed, or its GPU was reset, before its message was complete");
 }
 
@@ -82,9 +82,18 @@ void CopyQueue::launch() {
   expected_.dismiss_if_none_is_left();
 }
 
+/// The context must be current.
+CopyQueue::ContextStreams& CopyQueue::streams_in(CUcontext context) {
+  ContextStreams& own = contexts_[context];
+  for (driver::Stream& stream : own.streams) {
+    if (!stream) stream = driver::make_stream();
+  }
+  return own;
+}
+
 driver::Event CopyQueue::record_event(const Batch& batch) {
   const driver::ContextScope scope(batch.context);
-  std::vector<driver::Event>& spare = contexts_[batch.context].spare_events;
+  std::vector<driver::Event>& spare = contexts_.at(batch.context).spare_events;
   if (spare.empty()) spare.push_back(driver::make_event());
   driver::Event event = std::move(spare.back());
   spare.pop_back();
@@ -113,10 +122,7 @@ void CopyQueue::start(Batch& batch) {
   require_allocated(batch.entries.front().operation->region);
   if (start_by_standby(batch)) return;
   const driver::ContextScope scope(batch.context);
-  ContextStreams& own = contexts_[batch.context];
-  for (driver::Stream& stream : own.streams) {
-    if (!stream) stream = driver::make_stream();
-  }
+  const ContextStreams& own = streams_in(batch.context);
   // Chunks of a pipeline must not share the link, or they would all finish late.
   const bool overlap = batch.entries.front().mapping && batches_.size() > 1;
   batch.stream = own.streams.at(overlap ? ++ipc_batches_ % streams_per_context : 0).get();
@@ -167,6 +173,8 @@ bool CopyQueue::has_standby_finished(Batch& batch) {
   if (progress != Progress::incomplete) return progress == Progress::copied;
   expected_.dismiss();
   const driver::ContextScope scope(batch.context);
+  // On the kernel's stream they would wait for any of its blocks that have found no room on the GPU.
+  batch.stream = streams_in(batch.context).streams.front().get();
   batch.begun = record_event(batch);
   for (const QueuedCopy& entry : batch.entries)
     driver::cuda().memcpy_async(entry.copy.dst, entry.copy.src, entry.copy.bytes, batch.stream);

@@ -115,6 +115,7 @@ class CopyQueue {
   enum class Hang { none, own, after_another };
 
   void add_whole(QueuedCopy entry);
+  ContextStreams& streams_in(CUcontext context);
   driver::Event record_event(const Batch& batch);
   void list_copies(const Batch& batch, bool for_kernel);
   void start(Batch& batch);

@@ -51,9 +51,13 @@ bool Interception::may_see_gpu() const noexcept {
   return is_cuda_loaded() && layer_is_active() && target_.comm != MPI_COMM_NULL;
 }
 
-bool Interception::begin(bool blocks) {
+bool Interception::begin(bool is_blocking) {
   if (!staging_.empty()) log_carrier(call_, "is carried by your MPI, on copies in host memory");
-  blocks&& target_.comm && !staging_.done() ? staging_.download_for_round_trip() : staging_.download();
+  if (is_blocking && target_.comm && !staging_.done()) {
+    staging_.download_for_round_trip();
+  } else {
+    staging_.download();
+  }
   return !staging_.done();
 }
 

@@ -27,7 +27,7 @@ class Interception {
 
   /// Fills the substitutes. Returns whether the real call is still to be made. Persistent calls need it too: MPICH 4.0
   /// reads some of their data when they are made.
-  [[nodiscard]] bool begin(bool blocks);
+  [[nodiscard]] bool begin(bool is_blocking);
   /// Reports the exception being handled.
   [[nodiscard]] int fail() const noexcept;
 

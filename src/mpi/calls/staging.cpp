@@ -146,13 +146,14 @@ void HostSubstitutes::mirror(BufferArgument buffer, MPI_Datatype type, std::span
   }
 }
 
-void HostSubstitutes::wait_for_all_earlier_work() const {
+CUcontext HostSubstitutes::wait_for_all_earlier_work() const {
   // A wait takes over a microsecond even on an idle stream, so buffers of one context share it.
   CUcontext waited_for = nullptr;
   for (const std::uintptr_t address : gpu_addresses_) {
     CUcontext context = context_at(address);
     if (std::exchange(waited_for, context) != context) wait_for_earlier_work(context);
   }
+  return waited_for;
 }
 
 void HostSubstitutes::download_parts() const {
@@ -162,7 +163,7 @@ void HostSubstitutes::download_parts() const {
 }
 
 void HostSubstitutes::download() const {
-  wait_for_all_earlier_work();
+  static_cast<void>(wait_for_all_earlier_work());
   download_parts();
 }
 
@@ -181,8 +182,8 @@ transfer::RoundTrip HostSubstitutes::start_round_trip() const {
 }
 
 void HostSubstitutes::download_for_round_trip() {
-  wait_for_all_earlier_work();
-  round_trip_ = start_round_trip();
+  CUcontext context = wait_for_all_earlier_work();
+  if (context != nullptr && library().has_loaded_kernels(context)) round_trip_ = start_round_trip();
   if (!round_trip_ || !round_trip_(transfer::Direction::download)) download_parts();
 }
 

@@ -64,7 +64,8 @@ class HostSubstitutes {
   };
 
   std::byte* allocate(std::size_t bytes, std::size_t used, std::uintptr_t gpu_address);
-  void wait_for_all_earlier_work() const;
+  /// Returns the context of the last buffer, or null if there is none.
+  [[nodiscard]] CUcontext wait_for_all_earlier_work() const;
   void download_parts() const;
   [[nodiscard]] transfer::RoundTrip start_round_trip() const;
 

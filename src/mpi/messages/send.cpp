@@ -86,7 +86,7 @@ class MarkedSend final : public Pending, public base::Recycled<MarkedSend> {
 
   bool advance() override {
     if (!real_request_done()) return false;
-    if (!operation_->done.load(std::memory_order_acquire) && !claimed_ && is_data_ready()) buffer_if_unclaimed();
+    if (!operation_->done.load(std::memory_order_acquire) && !stays_in_place_ && is_data_ready()) buffer_if_unclaimed();
     if (!operation_->done.load(std::memory_order_acquire)) return false;
     if (operation_->error) std::rethrow_exception(operation_->error);
     return true;
@@ -102,8 +102,9 @@ class MarkedSend final : public Pending, public base::Recycled<MarkedSend> {
     if (base::Clock::now() - *unclaimed_since_ < 250us + std::chrono::microseconds(bytes / bytes_per_microsecond))
       return;
     group::ProcessGroup& group = *host_ranks()->group;
-    claimed_ = !group.is_unclaimed(peer_, *operation_);
-    if (claimed_) return;
+    // The address of a buffer that was freed too early may be anything by now. Its copy fails once it is claimed.
+    stays_in_place_ = !group.is_unclaimed(peer_, *operation_) || transfer::was_freed(operation_->region);
+    if (stays_in_place_) return;
     const HostMemory memory = pinned_memory(bytes, operation_->address);
     Elements(driver::to_pointer(operation_->address), static_cast<MPI_Count>(bytes), MPI_BYTE).gather(memory.get());
     group.replace(peer_, *operation_, make_host_run(memory, bytes));
@@ -112,7 +113,7 @@ class MarkedSend final : public Pending, public base::Recycled<MarkedSend> {
   int peer_;
   OperationRef operation_;
   std::optional<base::Clock::time_point> unclaimed_since_;
-  bool claimed_ = false;
+  bool stays_in_place_ = false;
 };
 
 bool is_valid_tag(int tag) {
@@ -153,8 +154,16 @@ PendingRef start_marked(const char* call, Mode mode, const MessageArguments& tra
   }
   // A buffered send is accounted for in the buffer that the application has attached.
   if (peer == Communicator::elsewhere || mode == Mode::buffered || !is_valid_tag(transfer.tag)) return nullptr;
-  if (follows_a_reset(elements)) return nullptr;
-  OperationRef operation = as_one_run(elements, snapshot, peer == host->me);
+  OperationRef operation;
+  try {
+    if (follows_a_reset(elements)) return nullptr;
+    operation = as_one_run(elements, snapshot, peer == host->me);
+  } catch (const driver::CudaError&) {
+    // The GPU has failed, most likely in one of the program's kernels. The receiver must hear of it, or it would wait.
+    if (peer == host->me) throw;
+    host->group->fail(peer, std::current_exception());
+    operation = make_host_run(HostMemory(), 0);
+  }
   const LayerLock lock;
   if (!operation || !host->markers.can_record(peer) || !host->group->offer(peer, operation)) return nullptr;
   return std::make_unique<MarkedSend>(call, communicator(transfer.comm), mode, transfer, peer, std::move(operation));

@@ -9,7 +9,8 @@
 #include "base/deadline.hpp"
 #include "base/text.hpp"
 #include "driver/context.hpp"
-#include "driver/default_stream.hpp"
+#include "driver/streams.hpp"
+#include "mpi/collectives/log.hpp"
 #include "mpi/errors.hpp"
 #include "mpi/loading/binding.hpp"
 #include "mpi/loading/library.hpp"
@@ -143,11 +144,15 @@ int shut_down(MPI_Comm /*self*/, int /*key*/, void* /*value*/, void* /*extra*/) 
   });
 }
 
-/// Loading kernels waits for those that are running. Now there are hardly any, and none can be waiting for a message.
+/// Loading kernels waits for those that are running, and one of those may be waiting for the program. So they are
+/// loaded only into an idle context. Asking about that would spoil a graph capture, which makes it unsafe in later
+/// calls.
 void preload_kernels() try {
   if (host_ranks() == nullptr || host_ranks()->world_ranks.size() == 1 || !driver::has_cuda_started()) return;
   CUcontext context = driver::current_context();
-  if (context != nullptr && driver::is_default_stream_idle(context)) library().preload(context);
+  if (context == nullptr || !driver::all_work_ends_within(std::chrono::milliseconds(10))) return;
+  library().preload(context);
+  log_carrier("MPI_Init", "has loaded the layer's kernels");
 } catch (const base::Error&) {  // NOLINT(bugprone-empty-catch): a message that needs the GPU reports its failure.
 }
 

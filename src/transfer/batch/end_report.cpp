@@ -10,10 +10,11 @@
 namespace gpupeer::transfer {
 namespace {
 
+/// The kernel gains too little to be worth loading for it.
 void copy_without_report(ContextState& context, const Copy& copy, CUstream stream) {
   constexpr unsigned threads = 256;
   const bool is_aligned = copy.bytes != 0 && (copy.dst | copy.src | copy.bytes) % sizeof(Quad) == 0;
-  if (CUfunction kernel = is_aligned ? context.kernel(CopyKernel::quads) : nullptr) {
+  if (CUfunction kernel = is_aligned && context.has_loaded_kernels() ? context.kernel(CopyKernel::quads) : nullptr) {
     const std::size_t count = copy.bytes / sizeof(Quad);
     context.graph_launcher().launch(kernel, base::divide_up(count, threads), threads, stream, copy.dst, copy.src,
                                     count);

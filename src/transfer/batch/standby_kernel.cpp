@@ -54,14 +54,20 @@ std::shared_ptr<StandbyKernel> StandbyKernel::launch(const std::shared_ptr<Conte
   }
   const unsigned blocks = std::clamp<std::size_t>(base::divide_up(bytes, least_piece), 1, StandbyWords::most_blocks);
   const std::shared_ptr<StandbyKernel> standby(new StandbyKernel(context, direction, blocks));
-  const driver::ContextScope scope(context->context());
-  const driver::RelaxedCapture relaxed;
-  if (!slot.stream) slot.stream = driver::make_stream();
   for (auto& orders : std::span(words.orders, blocks)) std::ranges::fill(orders, StandbyWords::Order{});
   std::fill_n(words.states, blocks, StandbyWords::queued);
-  const unsigned writes_host = direction == Direction::download ? 1 : 0;
-  context->graph_launcher().launch(context->kernel(CopyKernel::standby), blocks, threads, standby->stream(), &words,
-                                   most_polls, writes_host);
+  try {
+    const driver::ContextScope scope(context->context());
+    const driver::RelaxedCapture relaxed;
+    if (!slot.stream) slot.stream = driver::make_stream();
+    const unsigned writes_host = direction == Direction::download ? 1 : 0;
+    context->graph_launcher().launch(context->kernel(CopyKernel::standby), blocks, threads, standby->stream(), &words,
+                                     most_polls, writes_host);
+  } catch (const driver::CudaError&) {
+    // The ordinary copy may well work. If the context has failed, it reports that.
+    std::fill_n(words.states, blocks, 0);
+    return nullptr;
+  }
   standby->launched_ = base::Clock::now();
   return standby;
 }
@@ -75,7 +81,7 @@ StandbyKernel::StandbyKernel(std::shared_ptr<ContextState> context, Direction di
 StandbyKernel::~StandbyKernel() {
   constexpr unsigned longest_pause = 1024;
   dismiss();
-  if (orders_ != 0) {
+  if (took_last_order_) {
     slot_.pause = slot_.pause * 7 / 8;
   } else {
     slot_.refusals_left = slot_.pause = std::min(2 * slot_.pause + 1, longest_pause);
@@ -113,11 +119,14 @@ void StandbyKernel::dismiss() noexcept {
 }
 
 std::optional<unsigned> StandbyKernel::start(std::span<const Copy> copies) {
+  took_last_order_ = false;
   if (is_dismissed_ || orders_ + copies.size() > StandbyWords::most_orders) return std::nullopt;
   const unsigned running = running_blocks();
-  // Ends that are aligned differently would cross the link a byte at a time.
+  // Ends that are aligned differently cross the link in shorter words, of four bytes or only one.
   const auto suits = [&](const Copy& copy) {
-    return copy.bytes <= running * longest_piece && (copy.dst ^ copy.src) % sizeof(unsigned) == 0;
+    const auto skew = copy.dst ^ copy.src;
+    const std::size_t longest = skew % sizeof(Quad) == 0 ? longest_piece : longest_piece / 4;
+    return copy.bytes <= running * longest && skew % sizeof(unsigned) == 0;
   };
   if (running == 0 || (orders_ != 0 && running < blocks_) || !std::ranges::all_of(copies, suits)) return std::nullopt;
   dismiss_from(running);
@@ -130,10 +139,12 @@ std::optional<unsigned> StandbyKernel::start(std::span<const Copy> copies) {
     }
     ++orders_;
   }
+  took_last_order_ = true;
   return orders_;
 }
 
 StandbyKernel::Progress StandbyKernel::progress(unsigned number) const {
+  if (!context_->alive()) base::fail(base::ErrorKind::closed, "a GPU was reset before its message was complete");
   Progress progress = Progress::copied;
   for (unsigned block = 0; block < blocks_; ++block) {
     const unsigned state = state_of(block);

@@ -68,7 +68,8 @@ class StandbyKernel {
     copied,
     incomplete,  ///< A block gave up just before its order came, and the others have finished theirs.
   };
-  /// A kernel that has failed stays `copying`. A query of its stream throws the error.
+  /// A kernel that has failed stays `copying`. A query of its stream throws the error. This throws if the context
+  /// has been reset.
   [[nodiscard]] Progress progress(unsigned number) const;
   /// Spins until the answer is not `copying`, and throws if the kernel fails.
   [[nodiscard]] Progress wait_for(unsigned number) const;
@@ -86,6 +87,7 @@ class StandbyKernel {
   StandbyWords& words_;
   unsigned blocks_;  ///< From the first order on, only those that take part.
   unsigned orders_ = 0;
+  bool took_last_order_ = false;  ///< If not, the kernel counts as unused.
   bool is_dismissed_ = false;
   base::Clock::time_point launched_;
 };

@@ -1,9 +1,11 @@
 // An error that is returned must leave no other rank waiting. These errors end the GPU messages between two ranks for
 // good, so each suite needs a job of its own.
 #include <array>
+#include <optional>
 
 #include "base/text.hpp"
 #include "base/units.hpp"
+#include "support/simulator.hpp"
 #include "trial.hpp"
 
 namespace gpupeer::mpi_calls {
@@ -49,6 +51,42 @@ void try_freed_buffer(Trial& trial) {
   require_error(receive(), cause, "a later receive");
   require_error(MPI_Allreduce(MPI_IN_PLACE, kept.pointer(), message_bytes, MPI_UINT8_T, MPI_SUM, MPI_COMM_WORLD), cause,
                 "a later collective");
+}
+
+/// The same for a send so short that it would complete by itself, by a copy to host memory, while its receiver is late.
+void try_freed_short_buffer(Trial& trial) {
+  constexpr int bytes = 1000;
+  const World world;
+  MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+  std::optional<Buffer> buffer(std::in_place, trial.context(), Kind::device, bytes);
+  if (world.rank == 0) {
+    MPI_Request request = MPI_REQUEST_NULL;
+    MPI_Isend(buffer->pointer(), bytes, MPI_BYTE, 1, 0, MPI_COMM_WORLD, &request);
+    buffer.reset();
+    int done = 0;
+    for (const double start = MPI_Wtime(); MPI_Wtime() < start + 0.1;) MPI_Test(&request, &done, MPI_STATUS_IGNORE);
+    require(done == 0, "a send from a freed buffer does not complete by itself");
+    MPI_Barrier(MPI_COMM_WORLD);
+    require_error(MPI_Wait(&request, MPI_STATUS_IGNORE), "a buffer was freed", "the send");
+  } else {
+    MPI_Barrier(MPI_COMM_WORLD);
+    require_error(MPI_Recv(buffer->pointer(), bytes, MPI_BYTE, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE),
+                  "rank 0 has failed: a buffer was freed", "the receive");
+  }
+}
+
+/// Rank 0's driver answers as it does after a kernel has faulted.
+void try_failed_gpu(Trial& trial) {
+  const World world;
+  MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+  const Buffer buffer(trial.context(), Kind::device, message_bytes);
+  if (world.rank == 0) support::simulator()->inject_error("cuEventRecord", 0, CUDA_ERROR_ILLEGAL_ADDRESS);
+  for (const int bytes : {message_bytes, 8}) {
+    const int result = world.rank == 0
+                           ? MPI_Send(buffer.pointer(), bytes, MPI_BYTE, 1, 0, MPI_COMM_WORLD)
+                           : MPI_Recv(buffer.pointer(), bytes, MPI_BYTE, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    require_error(result, "ILLEGAL_ADDRESS", "a message from a GPU that has failed");
+  }
 }
 
 /// Rank 0 reduces more than the others. They notice in the first round, while it goes on to wait for their results.
