@@ -25,6 +25,28 @@ class Standby : public testing::Test {
     stream.synchronize();
   }
 
+  /// Returns whether the kernel made them. If it refuses them, it must have written nothing.
+  bool try_two_copies(Direction direction, Transfer& all, std::size_t bytes) {
+    const std::array copies{Copy{all.dst.at(), all.src.at(), bytes},
+                            Copy{all.dst.at(bytes + 20), all.src.at(bytes + 8), bytes}};
+    all.refill();
+    Bytes expected = noise(all.dst.size(), 0);
+    all.dst.write(expected);
+    auto kernel = launch(direction, bytes);
+    while (std::atomic_ref(kernel->words().states[0]).load() == StandbyWords::queued) {
+    }
+    const auto number = kernel->start(copies);
+    const bool has_copied = number && kernel->wait_for(*number) == Progress::copied;
+    // The data must be there as soon as the kernel says so, and not only once it has ended.
+    const Bytes found = all.dst.read();
+    finish(std::move(kernel));
+    if (number && !has_copied) return false;
+    for (const Copy& copy : std::span(copies).first(has_copied ? 2 : 0))
+      std::memcpy(&expected[copy.dst - all.dst.at()], &all.data[copy.src - all.src.at()], bytes);
+    EXPECT_TRUE(found == expected) << bytes;
+    return has_copied;
+  }
+
   CUcontext context = contexts()[0];
   Engine engine{{}};
 };
@@ -37,27 +59,9 @@ TEST_F(Standby, MakesItsCopiesInEitherDirectionAndTouchesNothingElse) {
     for (const std::size_t bytes : {std::size_t{1}, 4 * kib + 1, 17 * kib + 3, longest}) {
       Transfer all(context, context, 2 * bytes + 64, uploads ? Kind::device : Kind::pinned,
                    uploads ? Kind::pinned : Kind::device);
-      const std::array copies{Copy{all.dst.at(), all.src.at(), bytes},
-                              Copy{all.dst.at(bytes + 20), all.src.at(bytes + 8), bytes}};
       int copied = 0;
-      for (int attempt = 0; attempt < 200 && copied < 3; ++attempt) {
-        all.refill();
-        Bytes expected = noise(all.dst.size(), 0);
-        all.dst.write(expected);
-        auto kernel = launch(direction, bytes);
-        while (std::atomic_ref(kernel->words().states[0]).load() == StandbyWords::queued) {
-        }
-        const auto number = kernel->start(copies);
-        const bool has_copied = number && kernel->wait_for(*number) == Progress::copied;
-        // The data must be there as soon as the kernel says so, and not only once it has ended.
-        const Bytes found = all.dst.read();
-        finish(std::move(kernel));
-        if (number && !has_copied) continue;
-        for (const Copy& copy : std::span(copies).first(has_copied ? 2 : 0))
-          std::memcpy(&expected[copy.dst - all.dst.at()], &all.data[copy.src - all.src.at()], bytes);
-        EXPECT_TRUE(found == expected) << bytes;
-        copied += has_copied ? 1 : 0;
-      }
+      for (int attempt = 0; attempt < 200 && copied < 3; ++attempt)
+        copied += try_two_copies(direction, all, bytes) ? 1 : 0;
       EXPECT_EQ(copied, 3) << bytes;
     }
   }

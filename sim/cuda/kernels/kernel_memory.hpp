@@ -63,7 +63,7 @@ class KernelMemory {
     std::memcpy(view.count_access(address, sizeof values), values.data(), sizeof values);
   }
 
-  /// A volatile access to a 32-bit word is atomic, since the host may be polling or setting it.
+  /// A volatile access to a word of 32 or 64 bits is atomic, since the host may be polling or setting it.
   template <class T, std::size_t Count>
   std::array<T, Count> load_volatile(std::size_t access, CUdeviceptr address) {
     return load_checked<T, Count>(access, address, true);

@@ -244,13 +244,14 @@ bool Interconnect::keeps_previous_contents(int gpu) const { return (stale_source
 void Interconnect::store(Region* region, std::byte* to, const std::byte* from, std::size_t bytes) const {
   if (region && keeps_previous_contents(region->gpu()))
     copy_sparsely(previous_contents_of(*region) + (to - region->data), to, bytes);
-  // Aligned 32-bit words are copied atomically, because the host may be polling or setting one in pinned memory.
-  if (bytes == sizeof(std::uint32_t) && (address_of(to) | address_of(from)) % sizeof(std::uint32_t) == 0) {
-    const std::uint32_t word = __atomic_load_n(reinterpret_cast<const std::uint32_t*>(from), __ATOMIC_ACQUIRE);
-    __atomic_store_n(reinterpret_cast<std::uint32_t*>(to), word, __ATOMIC_RELEASE);
-  } else {
-    copy_sparsely(to, from, bytes);
-  }
+  // Aligned words are copied atomically, because the host may be polling or setting one in pinned memory.
+  const auto copy_as = [&]<class Word>(Word) {
+    if (bytes != sizeof(Word) || (address_of(to) | address_of(from)) % sizeof(Word) != 0) return false;
+    const Word word = __atomic_load_n(reinterpret_cast<const Word*>(from), __ATOMIC_ACQUIRE);
+    __atomic_store_n(reinterpret_cast<Word*>(to), word, __ATOMIC_RELEASE);
+    return true;
+  };
+  if (!copy_as(std::uint32_t{}) && !copy_as(std::uint64_t{})) copy_sparsely(to, from, bytes);
 }
 
 }  // namespace gpupeer::sim

@@ -53,7 +53,7 @@ std::shared_ptr<StandbyKernel> StandbyKernel::launch(const std::shared_ptr<Conte
     return nullptr;
   }
   const unsigned blocks = std::clamp<std::size_t>(base::divide_up(bytes, least_piece), 1, StandbyWords::most_blocks);
-  const std::shared_ptr<StandbyKernel> standby(new StandbyKernel(context, direction, blocks));
+  std::shared_ptr<StandbyKernel> standby(new StandbyKernel(context, direction, blocks));
   for (auto& orders : std::span(words.orders, blocks)) std::ranges::fill(orders, StandbyWords::Order{});
   std::fill_n(words.states, blocks, StandbyWords::queued);
   try {
