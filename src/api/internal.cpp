@@ -35,7 +35,7 @@ class ProcessServices final : public LayerServices {
   [[nodiscard]] std::shared_ptr<driver::DefaultStream> default_stream_of(CUcontext context) const override {
     return process_engine().default_stream_of(context);
   }
-  void preload(CUcontext context) const override { process_engine().preload(context); }
+  [[nodiscard]] bool preload(CUcontext context) const override { return process_engine().preload(context); }
   [[nodiscard]] bool has_loaded_kernels(CUcontext context) const override {
     return process_engine().has_loaded_kernels(context);
   }

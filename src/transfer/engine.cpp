@@ -122,7 +122,7 @@ void Engine::copy_and_wait(std::span<const Copy> copies, CUdeviceptr gpu_address
   stream.synchronize();
 }
 
-void Engine::preload(CUcontext context) { state_->resources.preload(context); }
+bool Engine::preload(CUcontext context) { return state_->resources.preload(context); }
 
 bool Engine::has_loaded_kernels(CUcontext context) { return state_->resources.state_of(context)->has_loaded_kernels(); }
 

@@ -84,8 +84,8 @@ class Engine {
   void copy_and_wait(std::span<const Copy> copies, CUdeviceptr gpu_address);
 
   /// Loads the engine's kernels into a context now, since that waits for every kernel that is running there. The
-  /// context does not count as used yet.
-  void preload(CUcontext context);
+  /// context does not count as used yet. Returns false if this driver cannot load them.
+  bool preload(CUcontext context);
   [[nodiscard]] bool has_loaded_kernels(CUcontext context);
 
   /// Whether the program has destroyed or reset a context that the engine had used. It is sure to notice only this

@@ -54,13 +54,14 @@ ContextStateRef Resources::state_of(CUcontext context) {
   return states_.try_emplace(context, made).first->second;
 }
 
-void Resources::preload(CUcontext context) {
+bool Resources::preload(CUcontext context) {
   std::unique_lock lock(mutex_);
   const bool is_new = !states_.contains(context);
   lock.unlock();
-  static_cast<void>(state_of(context)->kernel(CopyKernel::standby));
+  const bool is_loaded = state_of(context)->kernel(CopyKernel::standby) != nullptr;
   lock.lock();
   if (is_new) only_preloaded_ = context;
+  return is_loaded;
 }
 
 /// Memory is released once it has gone unused for a whole period. The period doubles whenever memory has to be pinned

@@ -29,8 +29,8 @@ class Resources {
   ~Resources();
 
   [[nodiscard]] ContextStateRef state_of(CUcontext context);
-  /// Makes a context's state and loads its kernels.
-  void preload(CUcontext context);
+  /// Makes a context's state and loads its kernels. Returns whether they are loaded.
+  bool preload(CUcontext context);
   /// Whether `state_of` has ever found that a context for which it was called has been destroyed or reset.
   [[nodiscard]] bool has_lost_a_context() const { return has_lost_a_context_; }
 

@@ -72,6 +72,15 @@ TEST_F(Standby, IsNotLaunchedIfThatWouldLoadTheKernels) {
   EXPECT_EQ(unprepared.launch_standby(context, Direction::upload, kib), nullptr);
 }
 
+TEST_F(Standby, PreloadingSaysWhetherTheKernelsAreLoaded) {
+  EXPECT_TRUE(engine.preload(context));
+  if (simulator() == nullptr) GTEST_SKIP() << "faults are injected only in the simulator";
+  Engine without_compiler({});
+  simulator()->inject_error("cuModuleLoadData", 0, CUDA_ERROR_JIT_COMPILER_NOT_FOUND);
+  EXPECT_FALSE(without_compiler.preload(context));
+  simulator()->reset();
+}
+
 TEST_F(Standby, RunsOneKernelAtATimeInEachDirection) {
   const auto uploader = launch(Direction::upload, kib);
   EXPECT_EQ(engine.launch_standby(context, Direction::upload, kib), nullptr);

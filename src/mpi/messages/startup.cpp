@@ -151,8 +151,7 @@ void preload_kernels() try {
   if (host_ranks() == nullptr || host_ranks()->world_ranks.size() == 1 || !driver::has_cuda_started()) return;
   CUcontext context = driver::current_context();
   if (context == nullptr || !driver::all_work_ends_within(std::chrono::milliseconds(10))) return;
-  library().preload(context);
-  log_carrier("MPI_Init", "has loaded the layer's kernels");
+  if (library().preload(context)) log_carrier("MPI_Init", "has loaded the layer's kernels");
 } catch (const base::Error&) {  // NOLINT(bugprone-empty-catch): a message that needs the GPU reports its failure.
 }
 
