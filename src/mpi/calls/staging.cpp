@@ -9,7 +9,6 @@
 #include "mpi/errors.hpp"
 #include "mpi/loading/library.hpp"
 #include "mpi/memory/earlier_work.hpp"
-#include "mpi/messages/layer_lock.hpp"
 #include "mpi/messages/startup.hpp"
 
 namespace gpupeer::mpi {
@@ -37,15 +36,6 @@ std::vector<Block> joined(std::span<const Block> blocks) {
     }
   }
   return result;
-}
-
-/// Where ranks take turns on a GPU, a kernel that waits for one of them holds the others up.
-bool has_gpu_to_itself(std::uintptr_t gpu_address) {
-  const LayerLock lock;
-  const HostRanks* const host = host_ranks();
-  if (host == nullptr) return false;
-  host->note_gpu(gpu_address);
-  return host->group->members_taking_turns() == 1;
 }
 
 /// The smallest range that holds the included blocks.
@@ -177,7 +167,9 @@ transfer::RoundTrip HostSubstitutes::start_round_trip() const {
     if (part.is_read()) downloads.push_back({on_host, *on_gpu, part.elements.bytes()});
     if (part.is_written()) uploads.push_back({*on_gpu, on_host, part.elements.bytes()});
   }
-  if (uploads.empty() || !has_gpu_to_itself(uploads.front().dst)) return nullptr;
+  // Where ranks take turns on a GPU, a kernel that waits for one of them holds the others up.
+  const HostRanks* const host = host_ranks();
+  if (uploads.empty() || host == nullptr || host->ranks_taking_turns(uploads.front().dst) != 1) return nullptr;
   return library().start_round_trip(downloads, uploads);
 }
 

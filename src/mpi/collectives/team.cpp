@@ -45,11 +45,8 @@ bool Team::fits_layer() const { return ranks.size() <= collective::max_ranks; }
 
 bool is_faster_on_gpu(std::size_t bytes, std::uintptr_t gpu_address) {
   if (gpu_address == 0 || library().has_lost_a_context(context_at(gpu_address))) return false;
-  const HostRanks& host = *host_ranks();
-  const LayerLock lock;
-  host.note_gpu(gpu_address);
   // Ranks that take turns on a GPU wait for a turn in each round, which copies to and from host memory do not.
-  const int turns = host.group->members_taking_turns();
+  const int turns = host_ranks()->ranks_taking_turns(gpu_address);
   return turns == 1 || bytes >= 2 * base::mib * turns;
 }
 

@@ -220,6 +220,12 @@ void HostRanks::note_gpu(std::uintptr_t gpu_address) const {
   static_cast<void>(library().has_lost_a_context(context_at(gpu_address)));
 }
 
+int HostRanks::ranks_taking_turns(std::uintptr_t gpu_address) const {
+  const LayerLock lock;
+  note_gpu(gpu_address);
+  return group->members_taking_turns();
+}
+
 }  // namespace gpupeer::mpi
 
 int MPI_Init(int* argc, char*** argv) {

@@ -25,6 +25,8 @@ struct HostRanks {
 
   /// Publishes which GPU this rank uses, the first time, and warns if it is shared needlessly.
   void note_gpu(std::uintptr_t gpu_address) const;
+  /// Does that too, and returns how many ranks are time-sliced on that GPU, this one included. Under MPS it is 1.
+  [[nodiscard]] int ranks_taking_turns(std::uintptr_t gpu_address) const;
 
   std::vector<int> world_ranks;  ///< By peer.
   int me;
