@@ -68,7 +68,7 @@ test_frameworks() {
 test_sanitizer() {
   command -v compute-sanitizer >/dev/null || { skip "compute-sanitizer, which is not on the PATH" && return; }
   local checked=(env RC_PARAMS="$RC_PARAMS max_success=30" compute-sanitizer --error-exitcode 1)
-  # The sanitizer lets a launch return only when its kernel has ended, so none can be waiting for an order.
+  # The tests of standby kernels depend on timing, which the sanitizer changes. kernels_test runs that kernel instead.
   step "${checked[@]}" tests/transfer_test --gtest_filter='-Standby.*'
   step "${checked[@]}" tests/kernels_test --gtest_filter='CopyKernel.*'
   step "${checked[@]}" tests/collective_test --gtest_filter='CollectiveProperty.*'

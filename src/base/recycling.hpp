@@ -19,7 +19,7 @@
 
 namespace gpupeer::base {
 
-/// Each thread has its own list, so no lock is needed. A block may be given back by another thread than took it.
+/// Each thread has its own list, so no lock is needed. Any thread may give a block back.
 template <std::size_t bytes>
 class FreeList {
  public:
@@ -66,7 +66,7 @@ class FreeList {
   static void empty_when_thread_ends() { thread_local const Emptier emptier; }
 };
 
-/// The allocator for std::allocate_shared and the constructors of std::shared_ptr, which ask for one object at a time.
+/// The allocator for std::allocate_shared, which asks for one object at a time.
 template <class T>
 struct RecyclingAllocator {
   using value_type = T;

@@ -9,7 +9,8 @@
 
 namespace gpupeer::group {
 
-/// Whether an operation has failed only because its message was longer than its receive.
+/// Whether the error is of the kind `bad_input`, by which an operation says that its message was longer than its
+/// receive.
 [[nodiscard]] bool is_truncation(const std::exception_ptr& error);
 
 /// Any error ends all its messages, now and later, at both ends. It is not thread-safe.

@@ -68,7 +68,8 @@ class Engine {
   [[nodiscard]] EndReport copy_within_gpu(const Copy& copy, const driver::BoundStream& stream);
   /// Has the GPU report the end of the work that is now on a stream, whose context must be current.
   [[nodiscard]] EndReport report_end_of(const driver::BoundStream& stream);
-  /// These do what `StandbyKernel::launch` and the function in round_trip.hpp do.
+  /// These launch a kernel that waits for short copies to or from pinned memory. See standby_kernel.hpp and
+  /// round_trip.hpp.
   [[nodiscard]] std::shared_ptr<StandbyKernel> launch_standby(CUcontext context, Direction direction,
                                                               std::size_t bytes);
   [[nodiscard]] RoundTrip start_round_trip(std::span<const Copy> downloads, std::span<const Copy> uploads);

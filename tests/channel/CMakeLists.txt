@@ -4,7 +4,7 @@ target_include_directories(channel_test PRIVATE ${PROJECT_SOURCE_DIR})
 
 gpupeer_test(channel MACHINE sim/machines/pcie-pair.json FILTER -ChannelStandby.*)
 gpupeer_test(channel.standby PROGRAM channel MACHINE sim/machines/pcie-pair.json FILTER ChannelStandby.*
-  THREADED ENVIRONMENT GPUPEER_SIM_PROMPT=1)
+  THREADED ENVIRONMENT GPUPEER_SIM_EAGER=1)
 gpupeer_test(channel.threads PROGRAM channel MACHINE sim/machines/pcie-pair.json
   FILTER *Threads*:*WaitsForTheStreams*:*KeepsOrder* THREADED)
 gpupeer_test(channel.old_driver PROGRAM channel MACHINE sim/machines/k80-two-sockets.json FILTER *EveryKind*)

@@ -1,4 +1,4 @@
-// Staged messages whose copies a kernel is waiting for. These tests need the simulator with GPUPEER_SIM_PROMPT=1.
+// Staged messages whose copies a kernel is waiting for. These tests need the simulator with GPUPEER_SIM_EAGER=1.
 #include "channel/duo.hpp"
 
 namespace gpupeer::channel {

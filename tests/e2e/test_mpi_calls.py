@@ -34,7 +34,7 @@ def test_collectives_match_those_on_host_buffers(abi):
 
 
 def test_short_collectives_have_a_kernel_waiting_for_their_copies(abi):
-    passes(abi, 2, "round-trips", "collectives", env={"GPUPEER_SIM_PROMPT": 1})
+    passes(abi, 2, "round-trips", "collectives", env={"GPUPEER_SIM_EAGER": 1})
 
 
 def test_long_collectives_go_from_gpu_to_gpu(abi):

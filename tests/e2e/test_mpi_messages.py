@@ -29,13 +29,13 @@ def test_the_rules_hold_with_and_without_peer_access(abi, machine, route):
 
 def test_the_rules_hold_where_kernels_wait_for_staged_copies(abi):
     command = layered(*checks(abi, "Rules.*:Requests.*:Ordering*:Random.*"), "cuda-first")
-    assert_passed(mpirun(abi, 2, command, "mixed-pair", {"GPUPEER_SIM_PROMPT": 1, "RANDOM_PROGRAMS": 4}), 2)
+    assert_passed(mpirun(abi, 2, command, "mixed-pair", {"GPUPEER_SIM_EAGER": 1, "RANDOM_PROGRAMS": 4}), 2)
 
 
 @pytest.mark.parametrize("ranks", [2, 3])
 def test_kernels_wait_for_staged_copies_only_where_that_pays(abi, ranks):
     command = layered(*checks(abi, "Standby.*"), "cuda-first")
-    assert_passed(mpirun(abi, ranks, command, "mixed-pair", {"GPUPEER_SIM_PROMPT": 1}), ranks)
+    assert_passed(mpirun(abi, ranks, command, "mixed-pair", {"GPUPEER_SIM_EAGER": 1}), ranks)
 
 
 def test_starting_mpi_does_not_wait_for_work_on_the_gpu(abi):

@@ -1,5 +1,5 @@
 // Whether kernels wait for the copies of staged messages. This needs the mode `cuda-first`, and the simulator with
-// GPUPEER_SIM_PROMPT=1 on a machine of two GPUs without P2P.
+// GPUPEER_SIM_EAGER=1 on a machine of two GPUs without P2P.
 #include "base/text.hpp"
 #include "rig.hpp"
 #include "support/simulator.hpp"
@@ -11,7 +11,7 @@ using Standby = Job;
 
 /// The first rank and the last have different GPUs. With three ranks, the first shares its own with the second.
 TEST_F(Standby, KernelsWaitOnlyOnAGpuThatNoOtherRankUses) {
-  if (base::setting("GPUPEER_SIM_PROMPT") != "1") GTEST_SKIP() << "it needs a simulator whose kernels start at once";
+  if (base::setting("GPUPEER_SIM_EAGER") != "1") GTEST_SKIP() << "it needs a simulator whose kernels start at once";
   const Memory memory(Kind::device, 64, rank);
   // Each rank says which GPU it uses in its first call on a GPU buffer.
   MPI_Allreduce(MPI_IN_PLACE, Memory(Kind::device, 1).pointer(), 1, MPI_BYTE, MPI_BOR, comm);

@@ -1,4 +1,4 @@
-// Kernels that wait for their copies. On the simulator these tests need GPUPEER_SIM_PROMPT=1. On a real GPU such a
+// Kernels that wait for their copies. On the simulator these tests need GPUPEER_SIM_EAGER=1. On a real GPU such a
 // kernel may start late or give up early, so they try until one has made its copies.
 #include "transfer/rig.hpp"
 

@@ -108,7 +108,7 @@ SIM_EXPORT(CUresult, cuGraphLaunch, CUgraphExec executable, CUstream handle) {
     const auto stream = driver.stream_of(handle);
     if (stream->capture) stream->capture->invalidate(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
     launch_graph(driver, *driver.executables.at(executable), stream);
-    driver.scheduler.run_if_prompt();
+    driver.scheduler.run_if_eager();
   });
 }
 

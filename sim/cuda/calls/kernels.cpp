@@ -75,7 +75,7 @@ SIM_EXPORT(CUresult, cuLaunchKernel, CUfunction function_handle, unsigned grid_x
     require(extra == nullptr, CUDA_ERROR_NOT_SUPPORTED);
     driver.submit(stream,
                   launch_work(driver, *function, {grid_x, grid_y, grid_z}, {block_x, block_y, block_z}, arguments));
-    driver.scheduler.run_if_prompt();
+    driver.scheduler.run_if_eager();
   });
 }
 

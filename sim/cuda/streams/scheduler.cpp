@@ -170,9 +170,9 @@ bool Scheduler::query(const Completions& completions) {
   return false;
 }
 
-void Scheduler::run_if_prompt() {
-  static const bool is_prompt = base::setting("GPUPEER_SIM_PROMPT") == "1";
-  while (is_prompt && (starting_thread_ || step())) changed_.wait(mutex_, [&] { return !starting_thread_; });
+void Scheduler::run_if_eager() {
+  static const bool is_eager = base::setting("GPUPEER_SIM_EAGER") == "1";
+  while (is_eager && (starting_thread_ || step())) changed_.wait(mutex_, [&] { return !starting_thread_; });
 }
 
 void Scheduler::await_write() {

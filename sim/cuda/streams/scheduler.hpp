@@ -81,8 +81,8 @@ class Scheduler {
   /// progress.
   bool query(const Completions& completions);
 
-  /// Follows a launch. If GPUPEER_SIM_PROMPT is 1, it runs all work that is ready until that ends or has to wait.
-  void run_if_prompt();
+  /// Follows a launch. If GPUPEER_SIM_EAGER is 1, it runs all work that is ready until that ends or has to wait.
+  void run_if_eager();
 
   /// Identifies the work that started most recently.
   struct Running {

@@ -77,7 +77,7 @@ HostMemory pageable_memory(std::size_t bytes) {
   return {kept != nullptr ? kept : map_lazily(size), [size](std::byte* data) { idle->give(data, size); }};
 }
 
-HostMemory seldom_written_memory(std::size_t bytes) {
+HostMemory fallback_receive_memory(std::size_t bytes) {
   struct Page {
     Page() {}  // NOLINT(modernize-use-equals-default): the default one would fill it with zeros.
     std::array<std::byte, 4 * base::kib> bytes;

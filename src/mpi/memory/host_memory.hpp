@@ -16,8 +16,8 @@ using HostMemory = std::shared_ptr<std::byte>;
 /// Pageable memory, which takes real memory only where it is written.
 [[nodiscard]] HostMemory pageable_memory(std::size_t bytes);
 
-/// Pageable memory for a receive that will most likely get only a marker. It is quicker to get, but is aligned only as
-/// malloc's is.
-[[nodiscard]] HostMemory seldom_written_memory(std::size_t bytes);
+/// Pageable memory for a GPU receive from this host, which the real MPI writes only if the data does not bypass it. Up
+/// to 4 KiB it is quicker to get than `pageable_memory`, but is aligned only as malloc's is.
+[[nodiscard]] HostMemory fallback_receive_memory(std::size_t bytes);
 
 }  // namespace gpupeer::mpi

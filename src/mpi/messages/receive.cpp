@@ -63,7 +63,7 @@ int Receive::call_with_host_buffer(Call call) {
   if (elements_.gpu_address() == 0) return call(transfer_.buffer, transfer_.type);
   // From this host, it is nearly always a marker that comes, and the host buffer stays untouched.
   host_buffer_ = comm_->may_get_markers_from(transfer_.rank)
-                     ? seldom_written_memory(elements_.bytes())
+                     ? fallback_receive_memory(elements_.bytes())
                      : pinned_memory(elements_.bytes(), elements_.gpu_address());
   return call(host_buffer_.get(), PackedType(transfer_.type, elements_.layout()).get());
 }

@@ -145,8 +145,8 @@ int shut_down(MPI_Comm /*self*/, int /*key*/, void* /*value*/, void* /*extra*/) 
 }
 
 /// Loading kernels waits for those that are running, and one of those may be waiting for the program. So they are
-/// loaded only into an idle context. Asking about that would spoil a graph capture, which makes it unsafe in later
-/// calls.
+/// loaded only into an idle context. The test for that would spoil a graph capture, so later MPI calls do not repeat
+/// it.
 void preload_kernels() try {
   if (host_ranks() == nullptr || host_ranks()->world_ranks.size() == 1 || !driver::has_cuda_started()) return;
   CUcontext context = driver::current_context();

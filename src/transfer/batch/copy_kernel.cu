@@ -1,4 +1,5 @@
-// The engine's kernels, which make a batch of small copies, or a single copy in one of three ways.
+// The engine's copy kernels: for a batch of small copies, a copy that reports its own end, a long copy within a GPU,
+// and copies that the host orders after the launch.
 
 #include "driver/kernel_basics.hpp"
 #include "transfer/batch/standby_words.hpp"
@@ -26,7 +27,7 @@ KERNEL gpupeer_copy_and_report(Word dst, Word src, Word bytes, Word piece, volat
   reports[block_index()] = stamp;
 }
 
-/// Each thread copies one of `count` words. Nothing moves a long buffer within a GPU faster.
+/// Each thread copies one of `count` 16-byte vectors. For a long buffer within a GPU, this beats cuMemcpyAsync.
 KERNEL gpupeer_copy_quads(Quad* dst, const Quad* src, Word count) {
   const Word index = block_index() * block_size() + thread_index();
   if (index < count) dst[index] = src[index];

@@ -10,7 +10,8 @@
 namespace gpupeer::transfer {
 namespace {
 
-/// The kernel gains too little to be worth loading for it.
+/// Uses the kernel only if it is loaded already, since a load waits for running kernels and this gains only
+/// microseconds.
 void copy_without_report(ContextState& context, const Copy& copy, CUstream stream) {
   constexpr unsigned threads = 256;
   const bool is_aligned = copy.bytes != 0 && (copy.dst | copy.src | copy.bytes) % sizeof(Quad) == 0;
@@ -43,7 +44,7 @@ EndReport EndReport::for_stream(std::shared_ptr<ContextState> context, CUstream 
 
 EndReport EndReport::for_new_copy(std::shared_ptr<ContextState> context, const Copy& copy, CUstream stream) {
   constexpr std::size_t word = sizeof(Quad);
-  // Beyond this, a kernel with more blocks than a report has words makes up for its late report.
+  // The reporting kernel has few blocks. Beyond this size, one with many blocks and a separate report ends sooner.
   constexpr std::size_t longest = 32 * base::mib;
   const bool suits = copy.bytes != 0 && copy.bytes <= longest && (copy.dst ^ copy.src) % word == 0;
   CUfunction kernel = suits ? context->kernel(CopyKernel::reporting) : nullptr;

@@ -13,6 +13,7 @@ namespace gpupeer::transfer {
 
 inline constexpr unsigned warp_size = 32;
 
+/// The widest vector that a thread can load, as CUDA's uint4.
 using Quad = unsigned __attribute__((vector_size(16)));
 
 /// How a kernel reads its source. One that the host has written since the launch must be read past the GPU's caches.
