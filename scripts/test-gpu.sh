@@ -52,7 +52,7 @@ test_mpi() {
     # With a context that is made before MPI_Init, kernels wait for short copies through host memory.
     step_under_mps "${layer[@]}" tests/mpi-calls-openmpi 1 round-trips collectives
     step_under_mps env GPUPEER_ROUTE=staged "${layer[@]}" tests/mpi-messages-openmpi \
-      --gtest_filter='Rules.*:Requests.*:Ordering*:Random.*' cuda-first
+      --gtest_filter='Rules.*:Requests.*:Ordering*:Random.*:Standby.AChain*' cuda-first
   else
     skip "MPI's collectives under MPS, which is not installed"
   fi
@@ -70,7 +70,7 @@ test_sanitizer() {
   local checked=(env RC_PARAMS="$RC_PARAMS max_success=30" compute-sanitizer --error-exitcode 1)
   # The tests of standby kernels depend on timing, which the sanitizer changes. kernels_test runs that kernel instead.
   step "${checked[@]}" tests/transfer_test --gtest_filter='-Standby.*'
-  step "${checked[@]}" tests/kernels_test --gtest_filter='CopyKernel.*'
+  step "${checked[@]}" tests/kernels_test --gtest_filter='CopyKernel.*:StandbyBlocks.*'
   step "${checked[@]}" tests/collective_test --gtest_filter='CollectiveProperty.*'
 }
 

@@ -22,7 +22,7 @@ namespace {
 
 using channel::Channel;
 using channel::Connection;
-using Start = channel::OperationRef (Channel::*)(CUdeviceptr, std::size_t, std::optional<CUstream>);
+using Start = decltype(&Channel::start_send);
 
 void check_info(const gpupeer_message_info* info) {
   if (info == nullptr) return;
@@ -50,7 +50,7 @@ gpupeer_status open_channel(decltype(Connection::listen) meet, const char* name,
 }
 
 channel::OperationRef start_operation(Start start, gpupeer_channel* handle, const void* buffer, size_t bytes,
-                                      gpupeer_stream stream) {
+                                      gpupeer_stream stream, bool is_blocking) {
   require(handle, "channel");
   handle->channel->require_owner();  // Before any call to CUDA, which does not survive a fork.
   std::optional<driver::ContextScope> scope;
@@ -60,7 +60,7 @@ channel::OperationRef start_operation(Start start, gpupeer_channel* handle, cons
       scope.emplace(context);
   }
   return (*handle->channel.*start)(driver::to_address(buffer), bytes,
-                                   stream == GPUPEER_NO_STREAM ? std::nullopt : std::optional(stream));
+                                   stream == GPUPEER_NO_STREAM ? std::nullopt : std::optional(stream), is_blocking);
 }
 
 gpupeer_status start_request(Start start, gpupeer_channel* handle, const void* buffer, size_t bytes,
@@ -68,7 +68,7 @@ gpupeer_status start_request(Start start, gpupeer_channel* handle, const void* b
   return catch_as_status([&] {
     clear_handle(result, "place for the request");
     auto request = std::make_unique<gpupeer_request>();
-    request->operation = start_operation(start, handle, buffer, bytes, stream);
+    request->operation = start_operation(start, handle, buffer, bytes, stream, false);
     request->channel = handle->channel;
     *result = request.release();
   });
@@ -79,7 +79,7 @@ gpupeer_status run_blocking(Start start, gpupeer_channel* handle, const void* bu
   return catch_as_status([&] {
     check_info(info);
     const auto deadline = base::Clock::now() + to_duration(timeout);
-    const auto operation = start_operation(start, handle, buffer, bytes, stream);
+    const auto operation = start_operation(start, handle, buffer, bytes, stream, true);
     if (!handle->channel->wait(*operation, deadline)) handle->channel->give_up(*operation);
     report_outcome(*operation, info);
   });

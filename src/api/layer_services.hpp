@@ -8,8 +8,8 @@
 #include "collective/local_work.hpp"
 #include "driver/streams.hpp"
 #include "group/process_group.hpp"
-#include "transfer/batch/round_trip.hpp"
 #include "transfer/copy.hpp"
+#include "transfer/standby/round_trip.hpp"
 
 namespace gpupeer::api {
 

@@ -79,19 +79,22 @@ void Channel::require_owner() const {
   if (!owner_.is_current()) base::fail(ErrorKind::closed, "a forked child cannot use its parent's channel");
 }
 
-OperationRef Channel::start_send(CUdeviceptr address, std::size_t bytes, std::optional<CUstream> stream) {
-  return start(sends_, address, bytes, stream);
+OperationRef Channel::start_send(CUdeviceptr address, std::size_t bytes, std::optional<CUstream> stream,
+                                 bool is_blocking) {
+  return start(sends_, address, bytes, stream, is_blocking);
 }
 
-OperationRef Channel::start_receive(CUdeviceptr address, std::size_t capacity, std::optional<CUstream> stream) {
-  return start(receives_, address, capacity, stream);
+OperationRef Channel::start_receive(CUdeviceptr address, std::size_t capacity, std::optional<CUstream> stream,
+                                    bool is_blocking) {
+  return start(receives_, address, capacity, stream, is_blocking);
 }
 
 OperationRef Channel::start(std::deque<OperationRef>& queue, CUdeviceptr address, std::size_t bytes,
-                            std::optional<CUstream> stream) {
+                            std::optional<CUstream> stream, bool is_blocking) {
   require_owner();
   activity_.note_call();
   OperationRef operation = make_operation(address, bytes, bytes != 0 ? &engine_ : nullptr);
+  operation->is_blocking = is_blocking;
   if (stream) operation->after = mark_stream(engine_.bind(*stream, address));
 
   const std::lock_guard lock(mutex_);

@@ -23,9 +23,11 @@ class Channel {
   Channel& operator=(const Channel&) = delete;
   ~Channel();
 
-  /// Without a stream, the buffer is taken to be ready.
-  [[nodiscard]] OperationRef start_send(CUdeviceptr address, std::size_t bytes, std::optional<CUstream> stream);
-  [[nodiscard]] OperationRef start_receive(CUdeviceptr address, std::size_t capacity, std::optional<CUstream> stream);
+  /// Without a stream, the buffer is taken to be ready. `is_blocking` says that the caller waits at once.
+  [[nodiscard]] OperationRef start_send(CUdeviceptr address, std::size_t bytes, std::optional<CUstream> stream,
+                                        bool is_blocking = false);
+  [[nodiscard]] OperationRef start_receive(CUdeviceptr address, std::size_t capacity, std::optional<CUstream> stream,
+                                           bool is_blocking = false);
 
   /// Waits, and returns whether the operation is done by the deadline.
   [[nodiscard]] bool wait(const Operation& operation, Clock::time_point deadline);
@@ -43,7 +45,7 @@ class Channel {
 
  private:
   OperationRef start(std::deque<OperationRef>& queue, CUdeviceptr address, std::size_t bytes,
-                     std::optional<CUstream> stream);
+                     std::optional<CUstream> stream, bool is_blocking);
   template <class Action>
   bool advance(Action action) noexcept;
   bool progress() noexcept;

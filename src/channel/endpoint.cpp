@@ -107,6 +107,7 @@ void Endpoint::handle(const ControlMessage& message) {
       if (offers_.size() >= offer_ids) fail_protocol("too many offers");
       offers_.push_back({message.offer_id, message.bytes, message.memory});
       offers_.back().tag = message.position;
+      offers_.back().may_stream = message.streaming != 0;
       if (message.route != 0) offers_.back().forced_route = routes_.read(message.route);
       break;
     case ControlType::accept:
@@ -122,6 +123,8 @@ void Endpoint::handle(const ControlMessage& message) {
     case ControlType::chunk:
     case ControlType::chunk_in_gpu_ring:
     case ControlType::pushed:
+    case ControlType::streaming:
+    case ControlType::streamed:
       handle_data(message);
       break;
     case ControlType::forget:

@@ -13,6 +13,8 @@
 //   offered  `decline` or `no_route` arrives    fail the send, unless withdrawn       free
 //   moving   the push has finished              post `pushed`, finish the send        free
 //   moving   a chunk is in the ring             post `chunk`                          moving, or sent after the last
+//   moving   both ends have a kernel waiting    copy all of it, post `streaming`      moving
+//   moving   that copy has finished             post `streamed`                       sent
 //   sent     `received` arrives                 finish the send, unless it is done    free
 //
 // The receiver's states, for each offer:
@@ -28,6 +30,8 @@
 //                the method is push or ring       post `accept`, with the buffer for a push    receiving
 //   receiving  `pushed` arrives                   finish the receive                           none
 //   receiving  `chunk` arrives                    copy it out of the ring                      receiving
+//   receiving  `streaming` arrives                have the kernel follow the sender's          receiving
+//   receiving  `streamed` arrives                 copy it, unless the kernel has it in hand    receiving
 //   receiving  the pull or last chunk finishes    post `received`, finish the receive          none
 //
 // An offer is held until its send's `earlier_work` has finished. The two ends agree on a method meanwhile.
@@ -42,6 +46,7 @@
 #include <deque>
 #include <vector>
 
+#include "base/backoff.hpp"
 #include "channel/copies/copy_queue.hpp"
 #include "channel/copies/ring.hpp"
 #include "channel/method_chooser.hpp"
@@ -59,6 +64,7 @@ struct Offer {
   BufferHandle memory;
   std::optional<transfer::Route> forced_route;  ///< Set if the sender demands that it be staged.
   std::uint64_t tag = 0;                        ///< What the sender gave to `offer`.
+  bool may_stream = false;                      ///< The sender offers that.
   OfferState state = OfferState::open;          ///< As `lock_offer` has left it.
 };
 
@@ -136,10 +142,12 @@ class Endpoint {
   [[nodiscard]] bool is_early(const ControlMessage& accept) const;
   void handle_early_accepts();
   void handle_data(const ControlMessage& message);
+  void follow_streaming(const OperationRef& receive, const ControlMessage& message);
   bool start_ipc_copy(CopyQueue& queue, const OperationRef& operation, const BufferHandle& remote);
   MappingCache::Ref map(Operation& operation, const BufferHandle& remote, std::size_t bytes);
   void add_ipc_copy(CopyQueue& queue, QueuedCopy entry);
-  void post_accept(const OperationRef& receive, Method method, const BufferHandle& memory);
+  void post_accept(const OperationRef& receive, Method method, const BufferHandle& memory, bool may_stream);
+  bool start_streaming(const OperationRef& send);
   void fill_ring();
   void fill_gpu_ring();
   void drain_own_copies() noexcept;
@@ -170,6 +178,8 @@ class Endpoint {
   struct Sending {
     OperationRef operation;  ///< Null for an offer that was withdrawn, or a send that has ended in the ring.
     enum class Phase { free, offered, moving, sent } phase = Phase::free;
+    bool has_offered_streaming = false;
+    bool may_stream = false;  ///< The receiver has agreed to that, and it has not been tried yet.
   };
   std::array<Sending, offer_ids> sending_;
   std::array<OperationRef, offer_ids> receiving_;
@@ -186,6 +196,7 @@ class Endpoint {
   std::deque<AwaitingGpuRing> awaiting_gpu_ring_;
   /// Whether the last message went through the ring in host memory, and suited a StandbyKernel.
   bool expects_downloads_ = false;
+  base::Backoff streaming_;  ///< Rations the offers to stream, while the receiver fails to follow them.
   bool must_notify_peer_ = false;
 };
 

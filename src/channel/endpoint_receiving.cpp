@@ -53,17 +53,22 @@ AcceptResult Endpoint::accept(const Offer& offer, const OperationRef& receive, s
   receive->peer_may_access = choice->method == Method::push;
   receiving_.at(offer.offer_id) = receive;
   ++receives_;
-  if (choice->method != Method::pull || !start_ipc_copy(inward_, receive, offer.memory))
-    post_accept(receive, choice->method, memory);
-  if (choice->method == Method::ring && receives_ <= transfer::StandbyWords::most_orders &&
+  bool may_stream = false;
+  if (choice->method == Method::ring && receives_ <= transfer::StandbyKernel::most_copies && !ring_in_.unpinnable() &&
       methods_.suits_standby(offer.memory.gpu, memory.gpu, *receive)) {
-    inward_.expect(receive);
+    // Several long messages overlap with each other anyway, and copy engines then move them faster than kernels do.
+    const bool is_alone = receives_ == 1 && receives_to_accept == 1 && has_no_sends;
+    const bool is_streamed = is_alone && offer.may_stream && suits_streaming(*receive);
+    inward_.expect(receive, is_streamed);
+    may_stream = is_streamed && inward_.idle_kernel_for(receive) != nullptr;
   }
+  if (choice->method != Method::pull || !start_ipc_copy(inward_, receive, offer.memory))
+    post_accept(receive, choice->method, memory, may_stream);
   methods_.announce(offer.memory, memory, receive->route);
   return AcceptResult::taken;
 }
 
-void Endpoint::post_accept(const OperationRef& receive, Method method, const BufferHandle& memory) {
+void Endpoint::post_accept(const OperationRef& receive, Method method, const BufferHandle& memory, bool may_stream) {
   ControlMessage message{ControlType::accept, *receive->offer_id, receive->bytes};
   message.memory = method == Method::push ? memory : BufferHandle{memory.gpu};
   if (method == Method::gpu_ring) {
@@ -74,6 +79,7 @@ void Endpoint::post_accept(const OperationRef& receive, Method method, const Buf
       receive->route = {transfer::RouteKind::staged, "there is no GPU memory that both processes can map"};
     }
   }
+  message.streaming = may_stream ? 1 : 0;
   message.route = routes_.write(receive->route);
   post(message);
 }
@@ -86,10 +92,18 @@ void Endpoint::handle_data(const ControlMessage& message) {
     finish_receive(message.offer_id);
     return;
   }
+  if (message.type == ControlType::streamed) {
+    if (!inward_.note_complete_source(receive)) fail_protocol("the end of a copy that had not begun");
+    return;
+  }
   if (message.bytes > receive->bytes - receive->moved || (message.bytes == 0 && receive->bytes != 0))
     fail_protocol("more data than was offered");
   receive->route = routes_.read(message.route);
   receive->peer_may_access = false;
+  if (message.type == ControlType::streaming) {
+    follow_streaming(receive, message);
+    return;
+  }
   const bool on_gpu = message.type == ControlType::chunk_in_gpu_ring;
   const CUdeviceptr chunk = on_gpu ? gpu_ring_in_.locate(message.position, message.bytes, *receive)
                                    : ring_in_.locate(message.position, message.bytes, *receive);
@@ -97,6 +111,20 @@ void Endpoint::handle_data(const ControlMessage& message) {
   receive->moved += message.bytes;
   inward_.add(
       {receive, copy, nullptr, message.position, receive->moved == receive->bytes, ring_in_.unpinnable(), on_gpu});
+}
+
+void Endpoint::follow_streaming(const OperationRef& receive, const ControlMessage& message) {
+  constexpr std::size_t counts_bytes = transfer::StandbyKernel::counts_bytes;
+  if (message.bytes != receive->bytes || receive->context == nullptr || !suits_streaming(*receive))
+    fail_protocol("streaming that was not asked for");
+  const CUdeviceptr counts = ring_in_.locate(message.position, counts_bytes + message.bytes, *receive);
+  receive->moved = message.bytes;
+  inward_.add({.operation = receive,
+               .copy = {receive->address, counts + counts_bytes, message.bytes},
+               .position = message.position,
+               .pageable = ring_in_.unpinnable(),
+               .counts = counts,
+               .awaits_source = true});
 }
 
 void Endpoint::on_inward_copy_finished(QueuedCopy& entry) {
@@ -109,7 +137,8 @@ void Endpoint::on_inward_copy_finished(QueuedCopy& entry) {
   }
   if (!entry.last) return;
   const std::uint32_t offer_id = *entry.operation->offer_id;
-  post({ControlType::received, offer_id, 0, 0, routes_.write(entry.operation->route)});
+  const bool has_followed = entry.counts != 0 && entry.made_by_standby;
+  post({ControlType::received, offer_id, 0, 0, routes_.write(entry.operation->route), has_followed ? 1U : 0U});
   finish_receive(offer_id);
 }
 

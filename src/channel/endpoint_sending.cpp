@@ -21,9 +21,12 @@ bool Endpoint::offer(const OperationRef& send, std::uint64_t tag) {
                                                std::memory_order_relaxed);
   const auto forced_route = methods_.forced_route();
   const std::uint32_t route = forced_route ? routes_.write(*forced_route) : 0;
-  post({ControlType::offer, offer_id, send->bytes, tag, route, memory});
   const std::size_t open_offers = offer_ids - free_offer_ids_.size();
-  if (expects_downloads_ && open_offers <= transfer::StandbyWords::most_orders) outward_.expect(send);
+  const bool is_expected = expects_downloads_ && open_offers <= transfer::StandbyKernel::most_copies;
+  const bool may_stream = is_expected && suits_streaming(*send) && streaming_.allows();
+  sending_.at(offer_id).has_offered_streaming = may_stream;
+  post({ControlType::offer, offer_id, send->bytes, tag, route, may_stream ? 1U : 0U, memory});
+  if (is_expected) outward_.expect(send, may_stream);
   return true;
 }
 
@@ -100,6 +103,7 @@ void Endpoint::handle_answer(const ControlMessage& message) {
   if (send) send->route = routes_.read(message.route);
   if (message.type == ControlType::received) {
     if (sending.phase == Sending::Phase::offered) expects_downloads_ = false;
+    if (sending.has_offered_streaming) message.streaming != 0 ? streaming_.note_use() : streaming_.note_miss();
     finish_send(message.offer_id);
     return;
   }
@@ -115,12 +119,39 @@ void Endpoint::handle_answer(const ControlMessage& message) {
     awaiting_gpu_ring_.push_back({send, mapping, mapping->base.get() + message.memory.offset});
     return;
   }
+  sending.may_stream = sending.has_offered_streaming && message.streaming != 0;
   awaiting_ring_.push_back(send);
+}
+
+/// Starts a whole message as one copy that the receiver's upload follows. Returns false if it must go in chunks. No
+/// other copy may be under way, since the receiver would hear of that one later, and must empty the ring in order.
+bool Endpoint::start_streaming(const OperationRef& send) {
+  constexpr std::size_t counts_bytes = transfer::StandbyKernel::counts_bytes;
+  if (!std::exchange(sending_.at(*send->offer_id).may_stream, false) || ring_out_.unpinnable()) return false;
+  const transfer::StandbyKernel* const kernel = outward_.idle_kernel_for(send);
+  if (kernel == nullptr || !kernel->can_stream()) return false;
+  const std::size_t room = counts_bytes + send->bytes;
+  const auto position = ring_space_.reserve(room, connection_.theirs().drained.load(std::memory_order_acquire));
+  if (!position) return false;
+  const CUdeviceptr counts = ring_out_.locate(*position, room, *send);
+  ring_out_.zero_counts(*position, room);
+  send->moved = send->bytes;
+  outward_.add({.operation = send,
+                .copy = {counts + counts_bytes, send->address, send->bytes},
+                .position = *position,
+                .pageable = ring_out_.unpinnable(),
+                .counts = counts});
+  post({ControlType::streaming, *send->offer_id, send->bytes, *position, routes_.write(send->route)});
+  return true;
 }
 
 void Endpoint::fill_ring() {
   while (!awaiting_ring_.empty()) {
     const OperationRef send = awaiting_ring_.front();
+    if (start_streaming(send)) {
+      awaiting_ring_.pop_front();
+      continue;
+    }
     const std::size_t bytes = ring_out_.next_chunk_size(*send, awaiting_ring_.size() > 1);
     const auto position = ring_space_.reserve(bytes, connection_.theirs().drained.load(std::memory_order_acquire));
     if (!position) return;
@@ -166,8 +197,12 @@ void Endpoint::on_outward_copy_finished(QueuedCopy& entry) {
     finish_send(offer_id);
     return;
   }
-  post({entry.uses_gpu_ring ? ControlType::chunk_in_gpu_ring : ControlType::chunk, offer_id, entry.copy.bytes,
-        entry.position, routes_.write(entry.operation->route)});
+  if (entry.counts != 0) {
+    post({ControlType::streamed, offer_id});
+  } else {
+    post({entry.uses_gpu_ring ? ControlType::chunk_in_gpu_ring : ControlType::chunk, offer_id, entry.copy.bytes,
+          entry.position, routes_.write(entry.operation->route)});
+  }
   if (!entry.last) return;
   Sending& sending = sending_.at(offer_id);
   sending.phase = Sending::Phase::sent;

@@ -23,6 +23,7 @@ struct Operation {
   std::shared_ptr<void> storage;    ///< Owns the buffer, if the caller does not.
   driver::Event after;              ///< Work on the caller's stream that must finish first.
   driver::StreamMark earlier_work;  ///< A send is offered at once, but nobody reads its buffer before this.
+  bool is_blocking = false;         ///< The call that has started it returns only once it is done.
 
   std::optional<std::uint32_t> offer_id;  ///< Set once the other process is involved.
   std::size_t bytes = 0;                  ///< The size of the message.

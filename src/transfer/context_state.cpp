@@ -46,7 +46,7 @@ ContextState::~ContextState() {
   default_stream_.disown();
   if (kernels_) kernels_->disown();
   graph_launcher_.disown();
-  for (StandbySlot& slot : standby_slots_) slot.stream.disown();
+  for (StandbySlot& slot : standby_slots_.slots) slot.stream.disown();
   scratch_.disown();
 }
 

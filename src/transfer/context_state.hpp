@@ -16,7 +16,7 @@
 #include "driver/kernels.hpp"
 #include "driver/streams.hpp"
 #include "transfer/batch/end_report.hpp"
-#include "transfer/batch/standby_kernel.hpp"
+#include "transfer/standby/standby_kernel.hpp"
 
 namespace gpupeer::transfer {
 
@@ -60,12 +60,8 @@ class ContextState {
   [[nodiscard]] bool has_loaded_kernels() const { return has_loaded_kernels_.load(std::memory_order_relaxed); }
   [[nodiscard]] driver::GraphLauncher& graph_launcher() { return graph_launcher_; }
 
-  [[nodiscard]] StandbyWords& standby_words(Direction direction) const {
-    return pinned_words().standby.at(static_cast<std::size_t>(direction));
-  }
-  [[nodiscard]] StandbySlot& standby_slot(Direction direction) {
-    return standby_slots_.at(static_cast<std::size_t>(direction));
-  }
+  [[nodiscard]] StandbySlots& standby_slots() { return standby_slots_; }
+  [[nodiscard]] StandbyWords& standby_words(std::size_t slot) const { return pinned_words().standby.at(slot); }
 
   /// The words in which an EndReport comes, and the stamp for the next one.
   [[nodiscard]] ReportWords& report_words() const { return pinned_words().reports; }
@@ -102,7 +98,7 @@ class ContextState {
   std::atomic<bool> has_loaded_kernels_ = false;
   std::array<CUfunction, 4> functions_{};  ///< By CopyKernel.
   driver::GraphLauncher graph_launcher_;
-  std::array<StandbySlot, 2> standby_slots_;
+  StandbySlots standby_slots_;
   std::once_flag scratch_once_;
   driver::DeviceMemory scratch_;
 };

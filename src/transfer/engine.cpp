@@ -93,8 +93,8 @@ EndReport Engine::report_end_of(const driver::BoundStream& stream) {
   return EndReport::for_stream(state_->resources.state_of(stream.context), stream.stream);
 }
 
-std::shared_ptr<StandbyKernel> Engine::launch_standby(CUcontext context, Direction direction, std::size_t bytes) {
-  return StandbyKernel::launch(state_->resources.state_of(context), direction, bytes);
+std::shared_ptr<StandbyKernel> Engine::reserve_standby(CUcontext context, const StandbyWork& work) {
+  return StandbyKernel::reserve(state_->resources.state_of(context), work);
 }
 
 RoundTrip Engine::start_round_trip(std::span<const Copy> downloads, std::span<const Copy> uploads) {

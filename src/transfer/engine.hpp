@@ -13,11 +13,11 @@
 #include "driver/default_stream.hpp"
 #include "driver/streams.hpp"
 #include "transfer/batch/end_report.hpp"
-#include "transfer/batch/round_trip.hpp"
-#include "transfer/batch/standby_kernel.hpp"
 #include "transfer/copy.hpp"
 #include "transfer/region.hpp"
 #include "transfer/routing/route.hpp"
+#include "transfer/standby/round_trip.hpp"
+#include "transfer/standby/standby_kernel.hpp"
 
 namespace gpupeer::transfer {
 
@@ -68,10 +68,9 @@ class Engine {
   [[nodiscard]] EndReport copy_within_gpu(const Copy& copy, const driver::BoundStream& stream);
   /// Has the GPU report the end of the work that is now on a stream, whose context must be current.
   [[nodiscard]] EndReport report_end_of(const driver::BoundStream& stream);
-  /// These launch a kernel that waits for short copies to or from pinned memory. See standby_kernel.hpp and
+  /// These provide a kernel that waits for short copies to or from pinned memory. See standby_kernel.hpp and
   /// round_trip.hpp.
-  [[nodiscard]] std::shared_ptr<StandbyKernel> launch_standby(CUcontext context, Direction direction,
-                                                              std::size_t bytes);
+  [[nodiscard]] std::shared_ptr<StandbyKernel> reserve_standby(CUcontext context, const StandbyWork& work);
   [[nodiscard]] RoundTrip start_round_trip(std::span<const Copy> downloads, std::span<const Copy> uploads);
 
   /// Launches a kernel that does nothing, and so ends as soon as the GPU has room for a block of the engine's

@@ -2,8 +2,8 @@ gpupeer_test_program(channel SOURCES failures_test.cpp fork_test.cpp messages_te
                      standby_test.cpp LIBS gpupeer_channel gpu_rig)
 target_include_directories(channel_test PRIVATE ${PROJECT_SOURCE_DIR})
 
-gpupeer_test(channel MACHINE sim/machines/pcie-pair.json FILTER -ChannelStandby.*)
-gpupeer_test(channel.standby PROGRAM channel MACHINE sim/machines/pcie-pair.json FILTER ChannelStandby.*
+gpupeer_test(channel MACHINE sim/machines/pcie-pair.json FILTER -ChannelStandby*)
+gpupeer_test(channel.standby PROGRAM channel MACHINE sim/machines/pcie-pair.json FILTER ChannelStandby*
   THREADED ENVIRONMENT GPUPEER_SIM_EAGER=1)
 gpupeer_test(channel.threads PROGRAM channel MACHINE sim/machines/pcie-pair.json
   FILTER *Threads*:*WaitsForTheStreams*:*KeepsOrder* THREADED)

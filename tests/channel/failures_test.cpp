@@ -197,6 +197,8 @@ TEST(ChannelHandshake, MalformedNotesCloseTheChannelAndWriteNothing) {
       {{ControlType::no_route, 5}},
       {{ControlType::offer, 0, 8, 0, 9999}},
       {offer, {ControlType::pushed, 0}},
+      {offer, {ControlType::streaming, 0, 8, 1024}},
+      {offer, {ControlType::streamed, 0}},
       {offer, {ControlType::chunk_in_gpu_ring, 0, 8, 8}},
       {offer, {ControlType::chunk, 0, 9, 9}},
       {offer, {ControlType::chunk, 0, 8, ring_bytes + 4}}};

@@ -54,41 +54,143 @@ TEST_F(ChannelStandby, IsNotUsedIfTheOtherEndIsInHostMemory) {
   EXPECT_EQ(in_two_processes({.two_gpus = true}, body), 0);
 }
 
-TEST_F(ChannelStandby, ACopyWhoseOrderWasMissedIsMadeByTheDriver) {
-  CUcontext context = transfer::contexts()[0];
-  transfer::Engine engine({});
-  engine.preload(context);
-  const transfer::Transfer upload(context, context, kib, Kind::device, Kind::pinned);
-  const OperationRef receive = make_operation(upload.dst.at(), kib, &engine);
-  receive->bytes = kib;
-  // The test plays the kernel's part. The first kernel shows where its words are, and takes an order so that the next
-  // is launched without a pause.
-  simulator()->ignore("cuGraphLaunch", 1);
-  const transfer::Copy copy{upload.dst.at(), upload.src.at(), kib};
-  auto first = engine.launch_standby(context, transfer::Direction::upload, kib);
-  unsigned& state = first->words().states[0];
-  state = transfer::StandbyWords::running;
-  ASSERT_TRUE(first->start({&copy, 1}));
-  const driver::BoundStream kernels_stream{context, first->stream()};
-  first.reset();
-  state = 1;
+/// Sends messages that are too long for a kernel unless they are streamed, until `wanted` have needed no copy by the
+/// driver at either end. Returns how many did, of at most `most`. The receiver always blocks.
+unsigned count_streamed(End& end, bool is_blocking, unsigned wanted, unsigned most, bool is_gpu_full = false) {
+  unsigned streamed = 0;
+  const driver::ContextScope scope(end.context.get());
+  const Buffer buffer = end.buffer(3 * mib);
+  for (unsigned message = 0; message < most && streamed < wanted; ++message) {
+    const std::size_t bytes = 5 * mib / 2 + message * 37;
+    if (end.first) buffer.write(noise(bytes, message));
+    test_cuda().ctx_synchronize();
+    end.meet();
+    simulator()->reset();
+    // On a full GPU the kernel would not start in time.
+    for (const char* call : {"cuGraphLaunch", "cuLaunchKernel"}) {
+      if (is_gpu_full) simulator()->inject_error(call, 0, CUDA_ERROR_OUT_OF_MEMORY);
+    }
+    end.finish(end.first ? end.channel.start_send(buffer.at(), bytes, std::nullopt, is_blocking)
+                         : end.channel.start_receive(buffer.at(), bytes, std::nullopt, true));
+    const int copies = static_cast<int>(simulator()->calls("cuMemcpyAsync"));
+    EXPECT_TRUE(buffer.read(0, bytes) == noise(bytes, message)) << bytes;
+    end.partner.send(copies);
+    streamed += copies + end.partner.receive<int>() == 0 ? 1 : 0;
+  }
+  simulator()->reset();
+  return streamed;
+}
 
-  CopyQueue queue([&]() -> auto& { return engine; }, transfer::Direction::upload, 60s);
+TEST_F(ChannelStandby, StreamsALongMessageOnlyIfBothEndsWaitForIt) {
+  const auto body = [](End& end) {
+    end.engine.preload(end.context.get());
+    EXPECT_EQ(count_streamed(end, false, 1, 4), 0U);
+    EXPECT_EQ(count_streamed(end, true, 3, 100), 3U);
+  };
+  EXPECT_EQ(in_two_processes({.two_gpus = true, .force = transfer::Force::staged}, body), 0);
+}
+
+TEST_F(ChannelStandby, LongMessagesArriveWhileEitherGpuIsFullAndAreStreamedAgainAfterwards) {
+  const auto body = [](End& end) {
+    end.engine.preload(end.context.get());
+    for (const bool sender_has_them : {true, false}) {
+      EXPECT_EQ(count_streamed(end, true, 1, 5, end.first != sender_has_them), 0U);
+    }
+    EXPECT_EQ(count_streamed(end, true, 1, 100), 1U);
+  };
+  EXPECT_EQ(in_two_processes({.two_gpus = true, .force = transfer::Force::staged}, body), 0);
+}
+
+/// A queue of uploads, for which the test plays the sender's part.
+class ChannelStandbyQueue : public ChannelStandby {
+ protected:
+  static constexpr std::size_t bytes = 400 * kib;
+
+  ChannelStandbyQueue() {
+    engine.preload(context);
+    counts.write(Bytes(counts.size()));
+    receive->bytes = bytes;
+  }
+
+  void add_streamed() {
+    simulator()->reset();
+    queue.add({.operation = receive, .copy = copy, .counts = counts.at(), .awaits_source = true});
+  }
+  bool collect() {
+    return queue.collect([](const QueuedCopy&) {});
+  }
+  /// Expects that the upload waits for its source, and then arrives with so many copies by the driver.
+  void complete_source(std::uint64_t copies) {
+    const driver::ContextScope scope(context);
+    test_cuda().ctx_synchronize();
+    EXPECT_FALSE(collect());
+    EXPECT_TRUE(queue.note_complete_source(receive));
+    EXPECT_FALSE(queue.note_complete_source(receive));
+    EXPECT_EQ(simulator()->calls("cuMemcpyAsync"), 0U);
+    EXPECT_TRUE(base::Deadline(60s).wait_for([&] { return collect(); }));
+    EXPECT_EQ(simulator()->calls("cuMemcpyAsync"), copies);
+    EXPECT_TRUE(upload.arrived());
+  }
+
+  CUcontext context = transfer::contexts()[0];
+  transfer::Engine engine{{}};
+  transfer::Transfer upload{context, context, bytes, Kind::device, Kind::pinned};
+  Buffer counts{context, Kind::pinned, transfer::StandbyKernel::counts_bytes};
+  transfer::Copy copy{upload.dst.at(), upload.src.at(), bytes};
+  OperationRef receive = make_operation(upload.dst.at(), bytes, &engine);
+  CopyQueue queue{[this]() -> auto& { return engine; }, transfer::Direction::upload, 60s};
+};
+
+TEST_F(ChannelStandbyQueue, AStreamedUploadEndsOnlyOnceTheSenderHasFinishedWithTheCounts) {
+  counts.write(Bytes(counts.size(), 0xff));
+  queue.expect(receive, true);
+  queue.launch_standby();
+  add_streamed();
+  complete_source(0);
+}
+
+TEST_F(ChannelStandbyQueue, AStreamedUploadWithoutAKernelWaitsForAllOfItsSource) {
+  add_streamed();
+  complete_source(1);
+}
+
+TEST_F(ChannelStandbyQueue, AStreamedUploadWhoseCountsStopIsMadeByTheDriver) {
+  queue.expect(receive, true);
+  queue.launch_standby();
+  add_streamed();
+  complete_source(1);
+}
+
+TEST_F(ChannelStandbyQueue, ClosingDoesNotWaitForASourceAndCopiesNothingFromIt) {
+  const Bytes before = upload.dst.read();
+  queue.expect(receive, true);
+  queue.launch_standby();
+  add_streamed();
+  EXPECT_TRUE(base::Deadline(60s).wait_for([&] { return queue.drain(false); }));
+  EXPECT_FALSE(queue.busy());
+  EXPECT_TRUE(upload.dst.read() == before);
+}
+
+TEST_F(ChannelStandbyQueue, ACopyWhoseOrderWasMissedIsMadeByTheDriver) {
+  // The test plays the kernel's part too.
+  simulator()->ignore("cuGraphLaunch", 1);
   queue.expect(receive);
   queue.launch_standby();
-  ASSERT_EQ(state, transfer::StandbyWords::queued);
-  state = transfer::StandbyWords::running;
+  const transfer::StandbyKernel* const kernel = queue.idle_kernel_for(receive);
+  ASSERT_NE(kernel, nullptr);
+  const driver::BoundStream kernels_stream{context, kernel->stream()};
+  auto& states = kernel->words().states;
+  std::ranges::fill(states, transfer::StandbyWords::running);
   simulator()->reset();
   queue.add({receive, copy, nullptr, 0, true});
   queue.launch();
-  const auto collect = [&] { return queue.collect([](const QueuedCopy&) {}); };
   EXPECT_FALSE(collect());
   EXPECT_EQ(simulator()->calls("cuMemcpyAsync"), 0U);
   // Blocks that have found no room on the GPU would hold up the kernel's stream like this.
   transfer::Gate gate;
   gate.hold(kernels_stream);
-  state = 0;
-  EXPECT_TRUE(base::Deadline(60s).wait_for(collect));
+  std::ranges::fill(states, 0);
+  EXPECT_TRUE(base::Deadline(60s).wait_for([&] { return collect(); }));
   EXPECT_FALSE(gate.is_open());
   EXPECT_TRUE(upload.arrived());
 }

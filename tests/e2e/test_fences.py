@@ -83,6 +83,12 @@ def test_a_standby_kernel_reports_an_order_only_behind_a_barrier_and_a_fence():
     assert always_passes(body, "st.v4.u32", ("bar.sync", "membar."), "st.volatile.global.u32")
 
 
+def test_a_streamed_download_raises_its_count_only_behind_fences_of_the_writer_and_for_the_whole_system():
+    body = body_of("transfer/copy_kernel.ptx", "gpupeer_copy_on_order")
+    assert always_passes(body, "st.v4.u32", ("membar.cta", "bar.warp.sync"), "st.volatile.shared.u32")
+    assert always_passes(body, "ld.volatile.shared.u32", ("membar.sys",), "st.volatile.u32")
+
+
 def test_a_standby_kernel_reads_nothing_from_a_cache():
     body = body_of("transfer/copy_kernel.ptx", "gpupeer_copy_on_order")
     assert set(re.findall(r"\bld\.(\w+)", body)) == {"param", "shared", "volatile"}

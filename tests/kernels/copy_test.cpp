@@ -1,7 +1,7 @@
 #include <cstring>
 
 #include "kernels/two_streams.hpp"
-#include "transfer/batch/standby_words.hpp"
+#include "transfer/standby/words.hpp"
 
 namespace gpupeer::test {
 namespace {
@@ -68,32 +68,77 @@ TEST_F(CopyKernel, CopiesExactlyTheCountedQuads) {
   EXPECT_TRUE(read(to, words) == expected);
 }
 
-TEST_F(CopyKernel, OnStandbyCarriesOutOnlyCompleteOrdersAndAlwaysEnds) {
-  using transfer::StandbyWords;
-  constexpr std::size_t words = 8192;
-  const Data source = data_of_run(1, words);
-  Data expected = data_of_run(2, words);
-  const CUdeviceptr from = place(source);
-  const CUdeviceptr to = place(expected);
-  const auto order = [&](std::size_t target, std::size_t origin, std::size_t bytes) {
+class StandbyBlocks : public CopyKernel {
+ protected:
+  using Words = transfer::StandbyWords;
+  static constexpr std::size_t words = 16384;
+
+  /// Only the first `arriving` bytes are expected at the target.
+  Words::Order order(std::size_t target, std::size_t origin, std::size_t bytes, std::size_t arriving = SIZE_MAX) {
     std::memcpy(reinterpret_cast<char*>(expected.data()) + target,
-                reinterpret_cast<const char*>(source.data()) + origin, bytes);
-    return StandbyWords::Order{{to + target, from + origin, from + origin + bytes}};
+                reinterpret_cast<const char*>(source.data()) + origin, std::min(bytes, arriving));
+    Words::Order made{{to + target, from + origin, bytes}};
+    for (auto& word : made.words) word |= Words::given;
+    return made;
+  }
+  Words::Order streamed(Words::Order plain, unsigned block, bool is_download) {
+    plain.words[Words::count] |= driver::to_address(&shared.counts.at(block));
+    plain.words[Words::is_download] |= is_download ? 1 : 0;
+    return plain;
+  }
+  /// Returns the states in which the blocks have ended, and that of one more.
+  std::vector<unsigned> run(unsigned blocks) {
+    std::ranges::fill(shared.words.states, Words::queued);
+    driver::launch(kernel("gpupeer_copy_on_order"), blocks, 256, streams()[1], &shared.words);
+    EXPECT_TRUE(read(to, words) == expected);
+    return {shared.words.states, shared.words.states + blocks + 1};
+  }
+
+  struct Shared {
+    Words words;
+    std::array<transfer::StreamedCount, Words::most_blocks> counts;
   };
-  const driver::PinnedMemory pinned = driver::allocate_pinned(sizeof(StandbyWords));
-  StandbyWords& shared = *new (pinned.get()) StandbyWords{};
+  Data source = data_of_run(1, words);
+  Data expected = data_of_run(2, words);
+  CUdeviceptr from = place(source);
+  CUdeviceptr to = place(expected);
+  driver::PinnedMemory pinned = driver::allocate_pinned(sizeof(Shared));
+  Shared& shared = *new (pinned.get()) Shared{};
+};
+
+TEST_F(StandbyBlocks, CarryOutOnlyCompleteOrdersAndAlwaysEnd) {
+  auto& orders = shared.words.orders;
   // The first block has all its orders, of which one is empty. The second is dismissed after one, and must not look
   // further. The third has an order that lacks its last word, and the fourth has none.
-  std::ranges::copy(std::array{order(0, 0, 20000), order(20003, 7, 4099), order(25000, 0, 0), order(26001, 2, 97)},
-                    shared.orders[0]);
-  shared.orders[1][0] = order(30000, 16, 1);
-  shared.orders[1][1] = {{StandbyWords::dismissal, StandbyWords::dismissal, StandbyWords::dismissal}};
-  shared.orders[1][2] = {{to + 40000, from, from + 64}};
-  shared.orders[2][0] = {{to + 50000, from, 0}};
-  std::ranges::fill(shared.states, StandbyWords::queued);
-  driver::launch(kernel("gpupeer_copy_on_order"), 4, 256, streams()[1], &shared, 3U, 1U);
-  EXPECT_TRUE(read(to, words) == expected);
-  EXPECT_EQ(std::vector(shared.states, shared.states + 5), (std::vector{4U, 1U, 0U, 0U, StandbyWords::queued}));
+  for (unsigned number = 0; number < Words::most_orders; ++number)
+    orders[number][0] = order(number * 3001, number * 5, number * 90);
+  orders[0][1] = order(100'000, 16, 20'000);
+  orders[2][1] = order(121'000, 0, 64, 0);
+  orders[0][2] = order(122'000, 0, 64, 0);
+  orders[0][2].words[Words::order_words - 1] = 3;
+  std::ranges::fill(orders[0][3].words, 3);
+  EXPECT_EQ(run(4), (std::vector{Words::most_orders, 1U, 0U, 0U, Words::queued}));
+}
+
+TEST_F(StandbyBlocks, CountAllOfAStreamedDownload) {
+  const std::array<unsigned, 4> lengths{40'007, 2048, 1, 0};
+  for (unsigned block = 0; block < lengths.size(); ++block) {
+    // The second order shows that nothing is left over from the first.
+    shared.words.orders[0][block] = streamed(order(64'000 + block * 9600, 0, 9000), block + 4, true);
+    shared.words.orders[1][block] =
+        streamed(order(block == 0 ? 0 : 40'000 + block * 4000, 32, lengths.at(block)), block, true);
+  }
+  EXPECT_EQ(run(4), (std::vector{2U, 2U, 2U, 2U, Words::queued}));
+  for (unsigned block = 0; block < lengths.size(); ++block) EXPECT_EQ(shared.counts.at(block).bytes, lengths.at(block));
+}
+
+TEST_F(StandbyBlocks, UploadNoMoreThanHasBeenCountedAndGiveUpOnTheRest) {
+  const std::array<unsigned, 4> counts{20'003, 6144, 0, UINT_MAX};
+  for (unsigned block = 0; block < counts.size(); ++block) {
+    shared.counts.at(block).bytes = counts.at(block);
+    shared.words.orders[0][block] = streamed(order(block * 32'000, 48, 20'003, counts.at(block)), block, false);
+  }
+  EXPECT_EQ(run(4), (std::vector{1U, 0U, 0U, 1U, Words::queued}));
 }
 
 }  // namespace

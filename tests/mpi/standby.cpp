@@ -1,5 +1,7 @@
 // Whether kernels wait for the copies of staged messages. This needs the mode `cuda-first`, and the simulator with
 // GPUPEER_SIM_EAGER=1 on a machine of two GPUs without P2P.
+#include <random>
+
 #include "base/text.hpp"
 #include "rig.hpp"
 #include "support/simulator.hpp"
@@ -30,6 +32,33 @@ TEST_F(Standby, KernelsWaitOnlyOnAGpuThatNoOtherRankUses) {
   }
   EXPECT_EQ(has_launched(), is_alone);
   EXPECT_TRUE(memory.holds(rank == last ? 0 : rank));
+}
+
+/// Each message forwards the one before it, from another place in the buffer, so any stale or missing copy shows at the
+/// end. The calls follow each other closely enough for kernels to be taken over, and the long messages are streamed.
+TEST_F(Standby, AChainOfBlockingMessagesLosesNothing) {
+  if (rank > 1) return;
+  constexpr std::size_t kib = 1024;
+  const bool is_simulated = support::simulator() != nullptr;
+  const std::size_t room = (is_simulated ? 1024 : 5120) * kib;
+  const auto run = [&](std::byte* buffer) {
+    std::mt19937 random(7);
+    for (int series = 0; series < (is_simulated ? 4 : 200); ++series) {
+      const std::size_t most = std::array{kib, 600 * kib, 64 * kib, room * 7 / 8}.at(series % 4);
+      for (int message = 0; message < (is_simulated ? 6 : 40); ++message) {
+        const auto bytes = static_cast<int>(most / 2 + random() % (most / 2));
+        const std::size_t unit = message % 8 == 7 ? 4 : 16;
+        const std::array offsets{random() % (room / 8 / unit) * unit, random() % (room / 8 / unit) * unit};
+        if (rank == message % 2) MPI_Send(buffer + offsets[0], bytes, MPI_BYTE, 1 - rank, 0, comm);
+        if (rank != message % 2) MPI_Recv(buffer + offsets[1], bytes, MPI_BYTE, 1 - rank, 0, comm, MPI_STATUS_IGNORE);
+      }
+    }
+  };
+  Bytes on_host = noise(room, rank);
+  const Memory on_gpu(Kind::device, room, rank);
+  run(reinterpret_cast<std::byte*>(on_host.data()));
+  run(static_cast<std::byte*>(on_gpu.pointer()));
+  EXPECT_TRUE(on_gpu.read() == on_host);
 }
 
 }  // namespace

@@ -7,6 +7,19 @@ namespace {
 
 using Progress = StandbyKernel::Progress;
 
+std::shared_ptr<StandbyKernel> try_launch(Engine& engine, CUcontext context, Direction direction, std::size_t bytes) {
+  auto kernel = engine.reserve_standby(context, {direction, bytes});
+  if (kernel) kernel->launch();
+  return kernel;
+}
+
+void wait_until_started(const StandbyKernel& kernel) {
+  for (unsigned& state : std::span(kernel.words().states, kernel.blocks())) {
+    while (std::atomic_ref(state).load() == StandbyWords::queued) {
+    }
+  }
+}
+
 class Standby : public testing::Test {
  protected:
   Standby() { engine.preload(context); }
@@ -15,7 +28,7 @@ class Standby : public testing::Test {
   std::shared_ptr<StandbyKernel> launch(Direction direction, std::size_t bytes) {
     std::shared_ptr<StandbyKernel> kernel;
     const base::Deadline deadline(std::chrono::seconds(30));
-    while (!kernel && !deadline.passed()) kernel = engine.launch_standby(context, direction, bytes);
+    while (!kernel && !deadline.passed()) kernel = try_launch(engine, context, direction, bytes);
     if (!kernel) throw std::runtime_error("no kernel was launched");
     return kernel;
   }
@@ -33,9 +46,8 @@ class Standby : public testing::Test {
     Bytes expected = noise(all.dst.size(), 0);
     all.dst.write(expected);
     auto kernel = launch(direction, bytes);
-    while (std::atomic_ref(kernel->words().states[0]).load() == StandbyWords::queued) {
-    }
-    const auto number = kernel->start(copies);
+    wait_until_started(*kernel);
+    const auto number = kernel->start(direction, copies);
     const bool has_copied = number && kernel->wait_for(*number) == Progress::copied;
     // The data must be there as soon as the kernel says so, and not only once it has ended.
     const Bytes found = all.dst.read();
@@ -47,16 +59,25 @@ class Standby : public testing::Test {
     return has_copied;
   }
 
+  /// Has a kernel make one short upload, and lets go of it.
+  bool make_copy(const std::shared_ptr<StandbyKernel>& kernel) {
+    short_upload.refill();
+    const auto number =
+        kernel->start(Direction::upload, std::array{Copy{short_upload.dst.at(), short_upload.src.at(), kib}});
+    const bool has_copied = number && kernel->wait_for(*number) == Progress::copied;
+    kernel->dismiss();
+    return has_copied;
+  }
+
   CUcontext context = contexts()[0];
+  Transfer short_upload{context, context, kib, Kind::device, Kind::pinned};
   Engine engine{{}};
 };
 
 TEST_F(Standby, MakesItsCopiesInEitherDirectionAndTouchesNothingElse) {
-  // The simulator runs one block at a time.
-  const std::size_t longest = simulator() != nullptr ? 32 * kib : StandbyKernel::most_bytes;
   for (const Direction direction : {Direction::upload, Direction::download}) {
     const bool uploads = direction == Direction::upload;
-    for (const std::size_t bytes : {std::size_t{1}, 4 * kib + 1, 17 * kib + 3, longest}) {
+    for (const std::size_t bytes : {std::size_t{1}, 4 * kib + 1, 17 * kib + 3, 512 * kib}) {
       Transfer all(context, context, 2 * bytes + 64, uploads ? Kind::device : Kind::pinned,
                    uploads ? Kind::pinned : Kind::device);
       int copied = 0;
@@ -67,9 +88,73 @@ TEST_F(Standby, MakesItsCopiesInEitherDirectionAndTouchesNothingElse) {
   }
 }
 
+TEST_F(Standby, AnUploadThatFollowsAStreamedDownloadGetsItsDataAndNoOlder) {
+  const std::size_t longest = simulator() != nullptr ? mib : 4 * mib;
+  const int wanted = simulator() != nullptr ? 2 : 40;
+  const Buffer host(context, Kind::pinned, StandbyKernel::counts_bytes + longest);
+  const CUdeviceptr staged = host.at(StandbyKernel::counts_bytes);
+  for (const std::size_t bytes : {384 * kib + 5, longest}) {
+    Transfer all(context, context, bytes);
+    int made = 0;
+    for (int attempt = 0; attempt < 50 * wanted && made < wanted; ++attempt) {
+      all.refill();
+      host.write(Bytes(StandbyKernel::counts_bytes));
+      auto upload = launch(Direction::upload, bytes);
+      auto download = launch(Direction::download, bytes);
+      wait_until_started(*download);
+      const auto uploaded = upload->start_streamed(Direction::upload, {all.dst.at(), staged, bytes}, host.at());
+      const auto downloaded = download->start_streamed(Direction::download, {staged, all.src.at(), bytes}, host.at());
+      const bool has_copied = uploaded && upload->wait_for(*uploaded) == Progress::copied;
+      EXPECT_TRUE(!has_copied || (downloaded && all.arrived())) << bytes;
+      made += has_copied ? 1 : 0;
+      finish(std::move(upload));
+      finish(std::move(download));
+    }
+    EXPECT_EQ(made, wanted) << bytes;
+  }
+}
+
+TEST_F(Standby, IsTakenOverWhileItLingersButEndsAfterItsLastOrder) {
+  if (simulator() == nullptr) GTEST_SKIP() << "a real kernel lingers for less time than this test's steps take";
+  // A busy machine may let a kernel end early.
+  unsigned longest_series = 0;
+  for (unsigned copy = 0, series = 0; copy < 2000 && (copy < 2 * StandbyWords::most_orders || longest_series < 8);
+       ++copy) {
+    simulator()->reset();
+    const auto kernel = launch(copy % 2 == 0 ? Direction::upload : Direction::download, kib);
+    series = simulator()->calls("cuGraphLaunch") == 0 ? series + 1 : 1;
+    longest_series = std::max(longest_series, series);
+    EXPECT_TRUE(!make_copy(kernel) || short_upload.arrived());
+  }
+  EXPECT_GE(longest_series, 8U);
+  EXPECT_LE(longest_series, StandbyWords::most_orders);
+}
+
+TEST_F(Standby, LingersEverMoreSeldomWhileNobodyTakesItOver) {
+  if (simulator() == nullptr) GTEST_SKIP() << "the test plays the kernel's part";
+  simulator()->ignore("cuGraphLaunch", 1);
+  std::vector<int> lingered;
+  for (int copy = 0; copy < 30; ++copy) {
+    const auto kernel = launch(Direction::upload, kib);
+    StandbyWords& words = kernel->words();
+    words.states[0] = StandbyWords::running;
+    EXPECT_EQ(kernel->start(Direction::upload, std::array{Copy{4096, 65536, kib}}), 1U);
+    kernel->dismiss();
+    if (words.orders[1][0].words[0] != 0) lingered.push_back(copy);
+    words.states[0] = 1;
+  }
+  simulator()->reset();
+  EXPECT_EQ(lingered, (std::vector{0, 2, 6, 14}));
+}
+
+TEST_F(Standby, ALingeringKernelWithTooFewBlocksIsNotTakenOver) {
+  static_cast<void>(make_copy(launch(Direction::upload, kib)));
+  EXPECT_EQ(launch(Direction::upload, mib)->blocks(), StandbyWords::most_blocks);
+}
+
 TEST_F(Standby, IsNotLaunchedIfThatWouldLoadTheKernels) {
   Engine unprepared({});
-  EXPECT_EQ(unprepared.launch_standby(context, Direction::upload, kib), nullptr);
+  EXPECT_EQ(try_launch(unprepared, context, Direction::upload, kib), nullptr);
 }
 
 TEST_F(Standby, PreloadingSaysWhetherTheKernelsAreLoaded) {
@@ -83,8 +168,8 @@ TEST_F(Standby, PreloadingSaysWhetherTheKernelsAreLoaded) {
 
 TEST_F(Standby, RunsOneKernelAtATimeInEachDirection) {
   const auto uploader = launch(Direction::upload, kib);
-  EXPECT_EQ(engine.launch_standby(context, Direction::upload, kib), nullptr);
-  EXPECT_NE(engine.launch_standby(context, Direction::download, kib), nullptr);
+  EXPECT_EQ(try_launch(engine, context, Direction::upload, kib), nullptr);
+  EXPECT_NE(try_launch(engine, context, Direction::download, kib), nullptr);
 }
 
 TEST_F(Standby, TakesNoOrderWhileItIsQueued) {
@@ -95,11 +180,14 @@ TEST_F(Standby, TakesNoOrderWhileItIsQueued) {
   Gate gate;
   gate.hold(stream);
   kernel = launch(Direction::upload, kib);
-  EXPECT_FALSE(kernel->start(std::array{Copy{upload.dst.at(), upload.src.at(), kib}}));
+  EXPECT_FALSE(kernel->start(Direction::upload, std::array{Copy{upload.dst.at(), upload.src.at(), kib}}));
   kernel.reset();
   // That kernel has yet to read its dismissal, so its words must not be used for another.
-  for (int attempt = 0; attempt < 10; ++attempt)
-    EXPECT_EQ(engine.launch_standby(context, Direction::upload, kib), nullptr);
+  for (int attempt = 0; attempt < 10; ++attempt) {
+    kernel = launch(Direction::upload, kib);
+    EXPECT_NE(kernel->stream(), stream.stream);
+    finish(std::move(kernel));
+  }
   gate.open();
   stream.synchronize();
   EXPECT_FALSE(upload.arrived());
@@ -108,7 +196,7 @@ TEST_F(Standby, TakesNoOrderWhileItIsQueued) {
 TEST_F(Standby, IsLaunchedEverMoreSeldomWhileItGoesUnused) {
   std::vector<int> launched;
   for (int attempt = 0; attempt < 30; ++attempt) {
-    auto kernel = engine.launch_standby(context, Direction::upload, kib);
+    auto kernel = try_launch(engine, context, Direction::upload, kib);
     if (!kernel) continue;
     launched.push_back(attempt);
     finish(std::move(kernel));
@@ -120,20 +208,20 @@ TEST_F(Standby, CountsAsUnusedIfItMissesItsLastOrder) {
   const Transfer upload(context, context, kib, Kind::device, Kind::pinned);
   const std::array copy{Copy{upload.dst.at(), upload.src.at(), kib}};
   auto kernel = launch(Direction::upload, kib);
-  static_cast<void>(kernel->start(copy));
+  static_cast<void>(kernel->start(Direction::upload, copy));
   driver::BoundStream{context, kernel->stream()}.synchronize();
-  EXPECT_FALSE(kernel->start(copy));
+  EXPECT_FALSE(kernel->start(Direction::upload, copy));
   kernel.reset();
-  EXPECT_EQ(engine.launch_standby(context, Direction::upload, kib), nullptr);
+  EXPECT_EQ(try_launch(engine, context, Direction::upload, kib), nullptr);
 }
 
 TEST_F(Standby, ALaunchThatFailsIsNoErrorAndLaterOnesWork) {
   if (simulator() == nullptr) GTEST_SKIP() << "faults are injected only in the simulator";
   for (const char* call : {"cuGraphLaunch", "cuLaunchKernel"})
     simulator()->inject_error(call, 0, CUDA_ERROR_OUT_OF_MEMORY);
-  EXPECT_EQ(engine.launch_standby(context, Direction::upload, kib), nullptr);
+  EXPECT_FALSE(launch(Direction::upload, kib)->start(Direction::upload, std::array{Copy{4096, 65536, kib}}));
   simulator()->reset();
-  EXPECT_NE(launch(Direction::upload, kib), nullptr);
+  EXPECT_TRUE(make_copy(launch(Direction::upload, kib)));
 }
 
 TEST_F(Standby, WorkOnANonBlockingStreamKeepsAContextFromCountingAsIdle) {
@@ -154,9 +242,9 @@ TEST_F(Standby, SaysThatAnOrderWasMissedOnlyOnceNoBlockIsCopying) {
   stream.synchronize();  // It gives up, and the test plays its part from here on.
   auto& states = kernel->words().states;
   const std::array copy{Copy{4096, 65536, 8 * kib}};
-  EXPECT_FALSE(kernel->start(copy));
+  EXPECT_FALSE(kernel->start(Direction::upload, copy));
   states[0] = states[1] = StandbyWords::running;
-  ASSERT_EQ(kernel->start(copy), 1U);
+  ASSERT_EQ(kernel->start(Direction::upload, copy), 1U);
   states[0] = 0;
   EXPECT_EQ(kernel->progress(1), Progress::copying);
   states[1] = StandbyWords::running + 1;
@@ -170,8 +258,8 @@ TEST_F(Standby, ThrowsTheErrorOfAKernelThatFails) {
   const driver::Context own = driver::create_context(0);
   Engine other({});
   other.preload(own.get());
-  const auto kernel = other.launch_standby(own.get(), Direction::upload, kib);
-  const unsigned number = kernel->start(std::array{Copy{4096, 65536, kib}}).value();
+  const auto kernel = try_launch(other, own.get(), Direction::upload, kib);
+  const unsigned number = kernel->start(Direction::upload, std::array{Copy{4096, 65536, kib}}).value();
   EXPECT_TRUE(
       fails_with(base::ErrorKind::driver, "ILLEGAL_ADDRESS", [&] { static_cast<void>(kernel->wait_for(number)); }));
 }
@@ -180,7 +268,7 @@ TEST_F(Standby, DoesNotReadItsWordsOnceTheyHaveGoneWithTheContext) {
   driver::Context own = driver::create_context(0);
   Engine other({});
   other.preload(own.get());
-  const auto kernel = other.launch_standby(own.get(), Direction::upload, kib);
+  const auto kernel = try_launch(other, own.get(), Direction::upload, kib);
   driver::BoundStream{own.get(), kernel->stream()}.synchronize();
   own.reset();
   EXPECT_TRUE(fails_with(base::ErrorKind::closed, "reset", [&] { static_cast<void>(kernel->progress(1)); }));
@@ -221,7 +309,7 @@ TEST_F(Standby, MakesNoRoundTripForCopiesThatDoNotSuitAKernel) {
                                                 {{on_gpu.at(), pinned.at(), mib}},
                                                 {{short_one.at(), pinned.at(), 2 * kib}},
                                                 {upload, {elsewhere.at(), pinned.at(), kib}},
-                                                std::vector(StandbyWords::most_orders + 1, upload)};
+                                                std::vector(StandbyKernel::most_copies + 1, upload)};
   for (const auto& uploads : unsuited) EXPECT_FALSE(engine.start_round_trip({}, uploads));
   EXPECT_TRUE(engine.start_round_trip({}, {&upload, 1}));
 }

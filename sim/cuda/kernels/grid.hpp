@@ -1,11 +1,12 @@
-// This file runs the threads of a kernel that sim/translator has turned into C++. Blocks run one after another, and
-// each thread of a block runs until it ends, reaches a barrier or polls memory.
+// This file runs the threads of a kernel that sim/translator has turned into C++. Each thread of a block runs until it
+// ends, reaches a barrier or polls memory. Blocks run one after another, unless the GPU is eager.
 #pragma once
 
 #include <algorithm>
 #include <array>
 #include <coroutine>
 #include <cstring>
+#include <list>
 #include <memory>
 #include <span>
 #include <string>
@@ -32,13 +33,13 @@ struct Dimensions {
   }
 };
 
-/// What the threads of one launch share.
+/// What the threads of one block know of their launch.
 struct Grid {
   KernelMemory& memory;
   const std::byte* arguments;  ///< The arguments, without padding between them.
   Dimensions blocks;
   Dimensions threads;
-  Dimensions block;  ///< The index of the block that is running.
+  Dimensions block;  ///< The index of their block.
 
   template <class T, std::size_t Count>
   [[nodiscard]] std::array<T, Count> argument(std::size_t offset) const {
@@ -111,10 +112,18 @@ inline bool release_barrier(std::span<const Thread> threads, Pause barrier) {
   return true;
 }
 
-/// Runs a block's paused threads until all have ended. Other kernels get their turn only once the threads have nothing
-/// left to do for each other.
-inline void finish_block(Grid& grid, std::span<const Thread> threads) {
+/// A block that has started.
+struct Block {
+  Grid grid;
+  std::vector<std::byte> shared;
+  std::vector<Thread> threads;  ///< It has none if the kernel cannot pause.
+};
+
+/// Runs a block's paused threads until they have nothing left to do for each other. Returns whether all have ended.
+inline bool run_until_idle(Block& block) {
   constexpr std::size_t warp_size = 32;
+  const std::span<const Thread> threads = block.threads;
+  block.grid.memory.use_shared(block.shared);
   while (std::ranges::any_of(threads, [](const Thread& thread) { return thread.pause() != Pause::ended; })) {
     bool advanced = release_barrier(threads, Pause::barrier);
     for (std::size_t first = 0; first < threads.size(); first += warp_size) {
@@ -126,35 +135,49 @@ inline void finish_block(Grid& grid, std::span<const Thread> threads) {
       }
       advanced = release_barrier(warp, Pause::warp_barrier) || advanced;
     }
-    if (!grid.memory.take_shared_change() && !advanced) grid.memory.await_write();
+    if (!block.grid.memory.take_shared_change() && !advanced) return false;
   }
+  return true;
+}
+
+template <class Kernel>
+void start_threads(Block& block) {
+  block.shared.assign(Kernel::shared_bytes, std::byte{0xa5});  // It need not be zero on a GPU.
+  block.grid.memory.use_shared(block.shared);
+  Dimensions index;
+  do {
+    if constexpr (std::is_void_v<decltype(Kernel::run(block.grid, index))>) {
+      Kernel::run(block.grid, index);
+    } else {
+      block.threads.emplace_back(Kernel::run(block.grid, index)).run();
+    }
+  } while (index.advance_within(block.grid.threads));
 }
 
 /// A translated `Kernel` has the number of its memory instructions, the size of its shared memory, and a function `run`
-/// for one thread. That returns a Thread if the kernel can pause.
+/// for one thread. That returns a Thread if the kernel can pause. Up to `resident_blocks` may be waiting at once, and
+/// other kernels get their turn only while all of those are.
 template <class Kernel>
-void run_grid(Grid grid) {
+void run_grid(Grid grid, std::size_t resident_blocks) {
   grid.memory.expect_accesses(Kernel::accesses);
-  std::vector<Thread> threads;
-  do {
-    grid.memory.start_block(Kernel::shared_bytes);
-    Dimensions index;
-    do {
-      if constexpr (std::is_void_v<decltype(Kernel::run(grid, index))>) {
-        Kernel::run(grid, index);
-      } else {
-        threads.emplace_back(Kernel::run(grid, index)).run();
-      }
-    } while (index.advance_within(grid.threads));
-    finish_block(grid, threads);
-    threads.clear();
-  } while (grid.block.advance_within(grid.blocks));
+  std::list<Block> waiting;
+  for (bool has_more = true; has_more || !waiting.empty();) {
+    if (has_more && waiting.size() < resident_blocks) {
+      waiting.push_back({grid});
+      start_threads<Kernel>(waiting.back());
+      if (run_until_idle(waiting.back())) waiting.pop_back();
+      has_more = grid.block.advance_within(grid.blocks);
+    } else {
+      grid.memory.await_write();
+      std::erase_if(waiting, run_until_idle);
+    }
+  }
 }
 
 /// A kernel that has been translated to run on the host.
 struct HostKernel {
   std::vector<std::size_t> parameter_sizes;
-  void (*run)(Grid) = nullptr;
+  void (*run)(Grid, std::size_t resident_blocks) = nullptr;
   const char* unknown_instruction = nullptr;  ///< If `run` is null, the instruction that could not be translated.
 };
 

@@ -5,6 +5,7 @@
 #include <array>
 #include <cstring>
 #include <map>
+#include <span>
 #include <utility>
 #include <vector>
 
@@ -33,8 +34,8 @@ class KernelMemory {
 
   /// A block's shared memory begins at this address, where nothing else can lie.
   static constexpr CUdeviceptr shared_base = CUdeviceptr{1} << 62;
-  /// Gives the next block its shared memory, which is not zero, as it need not be on a GPU.
-  void start_block(std::size_t shared_bytes) { shared_.assign(shared_bytes, std::byte{0xa5}); }
+  /// Names the shared memory of the block that runs next.
+  void use_shared(std::span<std::byte> shared) { shared_ = shared; }
 
   /// Whether the block's shared memory has changed since this was last asked.
   bool take_shared_change() { return std::exchange(shared_changed_, false); }
@@ -120,7 +121,7 @@ class KernelMemory {
   const Context& context_;
   KernelTiming timing_;
   double& clock_;
-  std::vector<std::byte> shared_;
+  std::span<std::byte> shared_;
   bool shared_changed_ = false;
   RegionView empty_view_;
   /// The key is the region's address and whether the view is for writes.

@@ -9,6 +9,7 @@ namespace {
 
 constexpr double launch_latency = 1e-6;
 constexpr std::size_t max_threads_per_block = 1024;
+constexpr std::size_t eager_resident_blocks = 16;
 
 std::map<std::string, HostKernel>& host_kernels() {
   static auto* const all = new std::map<std::string, HostKernel>;  // Kernels may still run during exit.
@@ -59,7 +60,7 @@ Work launch_work(Driver& driver, const Function& function, Dimensions blocks, Di
     driver.interconnect.kernel_started(gpu);
     // `kernel_ended` applies deferred writes and can throw, so it must not be called from a destructor.
     try {
-      function.kernel->run({memory, packed.data(), blocks, threads});
+      function.kernel->run({memory, packed.data(), blocks, threads}, Scheduler::is_eager() ? eager_resident_blocks : 1);
       memory.account_accesses();
     } catch (...) {
       driver.interconnect.kernel_ended(gpu);

@@ -170,9 +170,13 @@ bool Scheduler::query(const Completions& completions) {
   return false;
 }
 
+bool Scheduler::is_eager() {
+  static const bool is_set = base::setting("GPUPEER_SIM_EAGER") == "1";
+  return is_set;
+}
+
 void Scheduler::run_if_eager() {
-  static const bool is_eager = base::setting("GPUPEER_SIM_EAGER") == "1";
-  while (is_eager && (starting_thread_ || step())) changed_.wait(mutex_, [&] { return !starting_thread_; });
+  while (is_eager() && (starting_thread_ || step())) changed_.wait(mutex_, [&] { return !starting_thread_; });
 }
 
 void Scheduler::await_write() {

@@ -81,7 +81,9 @@ class Scheduler {
   /// progress.
   bool query(const Completions& completions);
 
-  /// Follows a launch. If GPUPEER_SIM_EAGER is 1, it runs all work that is ready until that ends or has to wait.
+  /// Whether GPUPEER_SIM_EAGER is 1.
+  [[nodiscard]] static bool is_eager();
+  /// Follows a launch. If the GPU is eager, it runs all work that is ready until that ends or has to wait.
   void run_if_eager();
 
   /// Identifies the work that started most recently.

@@ -59,8 +59,8 @@ void CopyQueue::add(QueuedCopy entry) {
 
 void CopyQueue::add_whole(QueuedCopy entry) {
   // Ring space is handed on a batch at a time, so a chunk of a pipeline is launched alone and other batches are kept
-  // short.
-  const bool alone = !entry.last;
+  // short. A streamed copy is a pipeline of its own.
+  const bool alone = !entry.last || entry.counts != 0;
   const std::size_t full = entry.mapping ? 16 * base::mib : ring_bytes / 4;
   if (!added_.empty() && (alone || added_.back().operation->context != entry.operation->context)) launch();
   added_bytes_ += entry.copy.bytes;
@@ -68,11 +68,18 @@ void CopyQueue::add_whole(QueuedCopy entry) {
   if (alone || added_bytes_ >= full) launch();
 }
 
+bool CopyQueue::note_complete_source(const OperationRef& operation) {
+  const auto clear = [&](std::vector<QueuedCopy>& entries) {
+    return entries.front().operation == operation && std::exchange(entries.front().awaits_source, false);
+  };
+  return std::ranges::any_of(batches_, clear, &Batch::entries) || std::ranges::any_of(queued_, clear);
+}
+
 void CopyQueue::launch() {
   if (!added_.empty()) queued_.push_back(std::exchange(added_, {}));
   added_bytes_ = 0;
   while (!queued_.empty() && batches_.size() < max_batches) {
-    if (!batches_.empty() && batches_.back().context != nullptr && !batches_.back().standby)
+    if (!batches_.empty() && batches_.back().stream != nullptr && !batches_.back().standby)
       batches_.back().event = record_event(batches_.back());
     CUcontext context = queued_.front().front().operation->context;
     Batch& batch = batches_.emplace_back(Batch{std::move(queued_.front()), context});
@@ -86,7 +93,8 @@ void CopyQueue::launch() {
 CopyQueue::ContextStreams& CopyQueue::streams_in(CUcontext context) {
   ContextStreams& own = contexts_[context];
   for (driver::Stream& stream : own.streams) {
-    if (!stream) stream = driver::make_stream();
+    // A kernel of ordinary priority would wait until the application's had started its last block.
+    if (!stream) stream = driver::make_urgent_stream();
   }
   return own;
 }
@@ -121,6 +129,8 @@ void CopyQueue::start(Batch& batch) {
   }
   require_allocated(batch.entries.front().operation->region);
   if (start_by_standby(batch)) return;
+  batch.is_deferred = batch.entries.front().awaits_source;
+  if (batch.is_deferred) return;
   const driver::ContextScope scope(batch.context);
   const ContextStreams& own = streams_in(batch.context);
   // Chunks of a pipeline must not share the link, or they would all finish late.
@@ -154,7 +164,8 @@ bool CopyQueue::start_by_standby(Batch& batch) {
   const auto is_expected = [&](const QueuedCopy& entry) {
     return expected_.includes(entry.operation) && !entry.mapping && !entry.uses_gpu_ring && !entry.pageable;
   };
-  if (std::ranges::all_of(batch.entries, is_expected)) batch.standby = expected_.start(copies_);
+  if (std::ranges::all_of(batch.entries, is_expected))
+    batch.standby = expected_.start(copies_, batch.entries.front().counts);
   if (!batch.standby) {
     expected_.dismiss();
     return false;
@@ -166,26 +177,33 @@ bool CopyQueue::start_by_standby(Batch& batch) {
   return true;
 }
 
-/// If the kernel has missed the order, this starts the batch again as ordinary copies.
-bool CopyQueue::has_standby_finished(Batch& batch) {
-  using Progress = transfer::StandbyKernel::Progress;
-  const Progress progress = batch.standby->kernel->progress(batch.standby->number);
-  if (progress != Progress::incomplete) return progress == Progress::copied;
-  expected_.dismiss();
+void CopyQueue::start_deferred(Batch& batch) {
+  require_allocated(batch.entries.front().operation->region);
   const driver::ContextScope scope(batch.context);
-  // On the kernel's stream they would wait for any of its blocks that have found no room on the GPU.
+  // On a standby kernel's stream they would wait for any of its blocks that have found no room on the GPU.
   batch.stream = streams_in(batch.context).streams.front().get();
   batch.begun = record_event(batch);
   for (const QueuedCopy& entry : batch.entries)
     driver::cuda().memcpy_async(entry.copy.dst, entry.copy.src, entry.copy.bytes, batch.stream);
   batch.event = record_event(batch);
-  batch.standby.reset();
-  return false;
+  batch.is_deferred = false;
 }
 
 bool CopyQueue::has_finished(Batch& batch) {
+  using Progress = transfer::StandbyKernel::Progress;
+  if (batch.standby) {
+    const Progress progress = batch.standby->kernel->progress(batch.standby->number);
+    if (progress == Progress::copying) return false;
+    if (progress == Progress::incomplete) expected_.dismiss();
+    batch.is_deferred = progress == Progress::incomplete;
+    for (QueuedCopy& entry : batch.entries) entry.made_by_standby = progress == Progress::copied;
+    batch.standby.reset();
+    batch.stream = nullptr;
+  }
+  // The sender may write the counts until it says that it has finished, so their room in the ring is not free before.
+  if (batch.entries.front().awaits_source) return is_draining_;
+  if (batch.is_deferred && !is_draining_) start_deferred(batch);
   if (batch.stream == nullptr) return true;
-  if (batch.standby) return has_standby_finished(batch);
   const auto ask_driver = [&] {
     const driver::ContextScope scope(batch.context);
     return batch.event ? driver::has_happened(batch.event.get()) : driver::is_idle(batch.stream);
@@ -248,6 +266,7 @@ const QueuedCopy* CopyQueue::cause_of_hang() const {
 }
 
 bool CopyQueue::drain(bool after_hang) noexcept {
+  is_draining_ = true;
   added_.clear();
   queued_.clear();
   expected_.dismiss();

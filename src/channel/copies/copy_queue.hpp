@@ -20,11 +20,14 @@ namespace gpupeer::channel {
 struct QueuedCopy {
   OperationRef operation;
   transfer::Copy copy;
-  MappingCache::Ref mapping;   ///< Set for an IPC copy, one end of which is in the other process.
-  std::uint64_t position = 0;  ///< For a copy to or from the ring, the position at which it ends there.
-  bool last = true;            ///< It is the last copy of its message.
-  bool pageable = false;       ///< The ring is not pinned.
-  bool uses_gpu_ring = false;  ///< The ring is the receiver's GpuRing.
+  MappingCache::Ref mapping;     ///< Set for an IPC copy, one end of which is in the other process.
+  std::uint64_t position = 0;    ///< For a copy to or from the ring, the position at which it ends there.
+  bool last = true;              ///< It is the last copy of its message.
+  bool pageable = false;         ///< The ring is not pinned.
+  bool uses_gpu_ring = false;    ///< The ring is the receiver's GpuRing.
+  CUdeviceptr counts = 0;        ///< Set for a whole message that is streamed through the ring in host memory.
+  bool awaits_source = false;    ///< It is the upload of such a message, and the download has not finished.
+  bool made_by_standby = false;  ///< Set once a StandbyKernel has finished it.
 };
 
 class CopyQueue {
@@ -35,13 +38,17 @@ class CopyQueue {
 
   /// Says that copies between this operation's buffer and the ring in host memory are likely to be added within
   /// microseconds. `launch_standby` may then launch a StandbyKernel for them.
-  void expect(const OperationRef& operation) {
+  void expect(const OperationRef& operation, bool is_streamed = false) {
     // A kernel saves time only for copies that need not wait for others.
-    if (!expected_.empty() || !busy()) expected_.add(operation);
+    if (!expected_.empty() || !busy()) expected_.add(operation, is_streamed, engine_);
   }
-  void launch_standby() {
-    if (expected_.needs_launch()) expected_.launch(engine_());
+  void launch_standby() const { expected_.launch(); }
+  /// The kernel that is reserved for an operation. It is null if there is none, or other copies come first.
+  [[nodiscard]] const transfer::StandbyKernel* idle_kernel_for(const OperationRef& operation) const {
+    return busy() || !added_.empty() ? nullptr : expected_.kernel_for(operation);
   }
+  /// Clears `awaits_source` in an operation's copy. Returns false if it has no such copy.
+  [[nodiscard]] bool note_complete_source(const OperationRef& operation);
 
   /// A long copy is cut into several, so that its progress can be seen. Only the final one keeps `last`.
   void add(QueuedCopy entry);
@@ -88,7 +95,7 @@ class CopyQueue {
   /// An empty kernel between two events, on a stream of its own. While only the first event has happened, other
   /// kernels occupy the whole GPU.
   struct KernelProbe {
-    driver::Stream stream = driver::make_stream();
+    driver::Stream stream = driver::make_urgent_stream();
     driver::Event before = driver::make_event();
     driver::Event after = driver::make_event();
   };
@@ -100,12 +107,14 @@ class CopyQueue {
   struct Batch {
     std::vector<QueuedCopy> entries;
     CUcontext context = nullptr;
-    CUstream stream = nullptr;
+    CUstream stream = nullptr;  ///< Null while the GPU has nothing to do for it.
     /// Happens when the batch has finished. The newest has none, since its stream can be asked, and an event would add
     /// to a message's latency.
     driver::Event event;
     /// Happens when the stream reaches the copies. There is none if the `event` of the batch before does that.
     driver::Event begun;
+    /// The driver is to make the copies once this is the oldest batch and its source is complete.
+    bool is_deferred = false;
     transfer::EndReport report;           ///< Expected only while few batches are under way.
     std::optional<StandbyOrder> standby;  ///< Set if a StandbyKernel makes the copies. There are then no events.
     bool may_use_kernel = false;
@@ -120,7 +129,7 @@ class CopyQueue {
   void list_copies(const Batch& batch, bool for_kernel);
   void start(Batch& batch);
   bool start_by_standby(Batch& batch);
-  bool has_standby_finished(Batch& batch);
+  void start_deferred(Batch& batch);
   bool has_finished(Batch& batch);
   bool is_running(Batch& batch);
   void launch_probe(Batch& batch);
@@ -128,6 +137,7 @@ class CopyQueue {
   EngineSource engine_;
   Clock::duration hang_limit_;
   Hang hang_ = Hang::none;
+  bool is_draining_ = false;
   std::map<CUcontext, ContextStreams> contexts_;
   ExpectedCopies expected_;
   std::deque<Batch> batches_;

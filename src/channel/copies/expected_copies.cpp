@@ -4,30 +4,41 @@
 #include <utility>
 
 namespace gpupeer::channel {
+namespace {
+
+using transfer::StandbyKernel;
+
+/// The other end of the copy is in a ring, whose chunks are as well aligned as the address 0.
+transfer::Copy copy_of(const Operation& operation) { return {0, operation.address, operation.bytes}; }
+
+}  // namespace
+
+bool suits_streaming(const Operation& operation) {
+  return operation.is_blocking && StandbyKernel::suits_streaming(copy_of(operation));
+}
 
 bool ExpectedCopies::includes(const OperationRef& operation) const {
   return std::ranges::find(operations_, operation) != operations_.end();
 }
 
-void ExpectedCopies::add(const OperationRef& operation) {
-  using transfer::StandbyKernel;
-  const bool suits = operation->bytes != 0 && operation->bytes <= StandbyKernel::most_bytes &&
-                     StandbyKernel::can_reach(operation->region, operation->address, operation->bytes);
-  if (!suits || (!empty() && operations_.front()->context != operation->context)) return;
-  if (empty()) needs_launch_ = true;
+void ExpectedCopies::add(const OperationRef& operation, bool is_streamed, const EngineSource& engine) {
+  const unsigned blocks = kernel_ ? kernel_->blocks() : transfer::StandbyWords::most_blocks;
+  const bool suits = is_streamed || (operation->bytes != 0 && StandbyKernel::suits(copy_of(*operation), blocks));
+  if (!suits || (!empty() && operations_.front()->context != operation->context) ||
+      !StandbyKernel::can_reach(operation->region, operation->address, operation->bytes)) {
+    return;
+  }
+  // The context may have been reset. The operation's own copy reports that.
+  if (empty() && transfer::still_allocated(operation->address, operation->region.allocation))
+    kernel_ = engine().reserve_standby(operation->context,
+                                       {direction_, operation->bytes, StandbyKernel::most_copies, is_streamed});
   operations_.push_back(operation);
 }
 
-void ExpectedCopies::launch(transfer::Engine& engine) {
-  needs_launch_ = false;
-  const Operation& longest = **std::ranges::max_element(operations_, {}, &Operation::bytes);
-  // The context may have been reset. The operation's own copy reports that.
-  if (transfer::still_allocated(longest.address, longest.region.allocation))
-    kernel_ = engine.launch_standby(longest.context, direction_, longest.bytes);
-}
-
-std::optional<StandbyOrder> ExpectedCopies::start(std::span<const transfer::Copy> copies) const {
-  const auto number = kernel_ ? kernel_->start(copies) : std::nullopt;
+std::optional<StandbyOrder> ExpectedCopies::start(std::span<const transfer::Copy> copies, CUdeviceptr counts) const {
+  if (!kernel_) return std::nullopt;
+  const auto number =
+      counts != 0 ? kernel_->start_streamed(direction_, copies.front(), counts) : kernel_->start(direction_, copies);
   return number ? std::optional(StandbyOrder{kernel_, *number}) : std::nullopt;
 }
 
@@ -38,7 +49,6 @@ void ExpectedCopies::dismiss_if_none_is_left() {
 
 void ExpectedCopies::dismiss() noexcept {
   if (const auto kernel = std::exchange(kernel_, nullptr)) kernel->dismiss();
-  needs_launch_ = false;
   operations_.clear();
 }
 

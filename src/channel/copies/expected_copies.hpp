@@ -7,8 +7,7 @@
 #include <span>
 #include <vector>
 
-#include "channel/operation.hpp"
-#include "transfer/engine.hpp"
+#include "channel/copies/ring.hpp"
 
 namespace gpupeer::channel {
 
@@ -18,6 +17,10 @@ struct StandbyOrder {
   unsigned number = 0;
 };
 
+/// Whether this end of a message would gain from streaming. The kernel is then on the GPU for long, so the program must
+/// be waiting for the message, and not about to run kernels of its own.
+[[nodiscard]] bool suits_streaming(const Operation& operation);
+
 class ExpectedCopies {
  public:
   explicit ExpectedCopies(transfer::Direction direction) : direction_(direction) {}
@@ -25,17 +28,24 @@ class ExpectedCopies {
   [[nodiscard]] bool empty() const { return operations_.empty(); }
   [[nodiscard]] bool includes(const OperationRef& operation) const;
 
-  /// Ignores an operation that does not suit a kernel, or whose context is not that of the others.
-  void add(const OperationRef& operation);
+  /// Ignores an operation that does not suit the kernel, or whose context is not that of the others. The first of a set
+  /// of operations reserves the kernel.
+  void add(const OperationRef& operation, bool is_streamed, const EngineSource& engine);
   /// Says that an operation's last copy has started.
   void remove(const OperationRef& operation) { std::erase(operations_, operation); }
 
-  /// Whether `launch` is due, which it is once for each set of operations.
-  [[nodiscard]] bool needs_launch() const { return needs_launch_; }
-  void launch(transfer::Engine& engine);
+  void launch() const {
+    if (kernel_) kernel_->launch();
+  }
 
-  /// Gives copies of the expected operations to the kernel. Returns nothing if there is none, or it refuses them.
-  [[nodiscard]] std::optional<StandbyOrder> start(std::span<const transfer::Copy> copies) const;
+  /// Null if the operation is not expected, or no kernel could be reserved.
+  [[nodiscard]] const transfer::StandbyKernel* kernel_for(const OperationRef& operation) const {
+    return includes(operation) ? kernel_.get() : nullptr;
+  }
+
+  /// Gives copies of the expected operations to the kernel. Returns nothing if there is none, or it refuses them. With
+  /// `counts` there must be one copy, which is streamed.
+  [[nodiscard]] std::optional<StandbyOrder> start(std::span<const transfer::Copy> copies, CUdeviceptr counts) const;
 
   /// Dismisses the kernel if every operation has been removed or is done.
   void dismiss_if_none_is_left();
@@ -45,7 +55,6 @@ class ExpectedCopies {
  private:
   transfer::Direction direction_;
   std::vector<OperationRef> operations_;
-  bool needs_launch_ = false;
   std::shared_ptr<transfer::StandbyKernel> kernel_;
 };
 

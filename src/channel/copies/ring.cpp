@@ -44,6 +44,10 @@ CUdeviceptr Ring::locate(std::uint64_t position, std::size_t bytes, const Operat
   return (operation.context != nullptr && pinned_ ? pinned_->device_address() : driver::to_address(data_)) + offset;
 }
 
+void Ring::zero_counts(std::uint64_t position, std::size_t bytes) const {
+  std::fill_n(data_ + offset_in_ring(position, bytes), transfer::StandbyKernel::counts_bytes, std::byte{0});
+}
+
 const Operation* GpuRing::memory_for(const Operation& receive) {
   if (!memory_) memory_ = borrow_gpu_buffer(engine_(), ring_bytes, receive.address);
   return memory_ && memory_->context == receive.context ? memory_.get() : nullptr;

@@ -41,6 +41,9 @@ class Ring {
   /// The address of the `bytes` that end at `position`. The ring is pinned when a GPU first needs it.
   [[nodiscard]] CUdeviceptr locate(std::uint64_t position, std::size_t bytes, const Operation& operation);
 
+  /// For the sender: zeroes the counts with which the `bytes` of a streamed message begin. Its data follows them.
+  void zero_counts(std::uint64_t position, std::size_t bytes) const;
+
   /// Whether pinning was refused at the last try, as when the budget is used up. The driver's copies still reach the
   /// ring then, but no kernel does.
   [[nodiscard]] bool unpinnable() const { return unpinnable_; }

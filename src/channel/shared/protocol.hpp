@@ -22,7 +22,7 @@ namespace gpupeer::channel {
 using base::Clock;
 
 /// The first bytes that each side sends on the socket.
-inline constexpr std::string_view greeting = "gpupeer channel, version 6";
+inline constexpr std::string_view greeting = "gpupeer channel, version 7";
 
 /// The most offers without a tag that one side has open at once.
 inline constexpr std::size_t max_offers = 1024;
@@ -56,6 +56,8 @@ enum class ControlType : std::uint32_t {
   received,  ///< From the receiver: it has all of it.
   accept_into_gpu_ring,  ///< From the receiver: like `accept`, but `memory` is a ring on its GPU.
   chunk_in_gpu_ring,     ///< From the sender: like `chunk`, for that ring.
+  streaming,             ///< From the sender: it has begun to write all its `bytes` to the ring, to end at `position`.
+  streamed,              ///< From the sender: it has finished that.
   forget,                ///< From either: unmap `memory`.
 };
 
@@ -65,6 +67,9 @@ struct ControlMessage {
   std::uint64_t bytes = 0;
   std::uint64_t position = 0;
   std::uint32_t route = 0;  ///< An index into the writer's `routes`; 0 for none.
+  /// It is 1 in an `offer` to stream the message, in an `accept` that agrees, and in a `received` if the upload did
+  /// follow the download.
+  std::uint32_t streaming = 0;
   BufferHandle memory;
 };
 

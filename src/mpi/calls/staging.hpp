@@ -11,7 +11,7 @@
 #include "mpi/datatypes/elements.hpp"
 #include "mpi/datatypes/packed_type.hpp"
 #include "mpi/memory/host_memory.hpp"
-#include "transfer/batch/round_trip.hpp"
+#include "transfer/standby/round_trip.hpp"
 
 namespace gpupeer::mpi {
 

@@ -294,8 +294,8 @@ void exchange_by_messages(const Invocation& call, const Team& team, std::span<co
     const int rank = (team.rank + step) % team.size;
     const auto elements = blocks[rank].sent.elements();
     if (!elements) continue;
-    messages.push_back(
-        start_send(call.name, Mode::standard, arguments_of(blocks[rank].sent, rank), *elements, overwrites_sources));
+    messages.push_back(start_send(call.name, Mode::standard, arguments_of(blocks[rank].sent, rank), *elements,
+                                  {.snapshot = overwrites_sources}));
     test_once(are_all_done);
   }
   if (overwrites_sources) post_receives();

@@ -102,6 +102,7 @@ void Receive::ask_default_stream_early() {
 }
 
 void Receive::post_for_blocking_call() {
+  is_blocking_ = true;
   if (has_earlier_work(context_of(elements_))) earlier_work_ = mark_earlier_work(elements_);
   if (may_block_in_mpi()) {
     post_and_block();
@@ -241,6 +242,7 @@ void Receive::claim(int peer, const MarkerRecord& record) {
   if (!operation && gpu_address != 0 && !needs_host_run)
     operation = library().borrow_gpu_buffer(record.bytes, gpu_address);
   if (!operation) operation = make_host_run(pageable_memory(record.bytes), record.bytes);
+  operation->is_blocking = is_blocking_;
   host.group->claim(peer, record.offer_id, operation);
   operation_ = std::move(operation);
   // So long a copy joins no batch, and can run while the next receives are posted and matched.

@@ -86,6 +86,7 @@ class Receive final : public Pending, public base::Recycled<Receive> {
   bool listed_ = false;
   OperationRef operation_;                              ///< Brings the data of a marker.
   std::optional<std::pair<int, MarkerRecord>> probed_;  ///< A probed marker's peer and record, until it is claimed.
+  bool is_blocking_ = false;
   bool has_asked_early_ = false;
   bool awaits_stream_ = false;
   bool probing_ = false;  ///< Not posted yet.

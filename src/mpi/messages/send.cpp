@@ -143,7 +143,7 @@ OperationRef as_one_run(const Elements& elements, bool snapshot, bool is_for_thi
 
 /// Null if the real MPI must carry the data, from a copy in host memory.
 PendingRef start_marked(const char* call, Mode mode, const MessageArguments& transfer, const Elements& elements,
-                        bool snapshot) {
+                        SendOptions options) {
   HostRanks* const host = host_ranks();
   if (host == nullptr) return nullptr;
   int peer = Communicator::elsewhere;
@@ -157,7 +157,7 @@ PendingRef start_marked(const char* call, Mode mode, const MessageArguments& tra
   OperationRef operation;
   try {
     if (follows_a_reset(elements)) return nullptr;
-    operation = as_one_run(elements, snapshot, peer == host->me);
+    operation = as_one_run(elements, options.snapshot, peer == host->me);
   } catch (const driver::CudaError&) {
     // The GPU has failed, most likely in one of the program's kernels. The receiver must hear of it, or it would wait.
     if (peer == host->me) throw;
@@ -165,7 +165,9 @@ PendingRef start_marked(const char* call, Mode mode, const MessageArguments& tra
     operation = make_host_run(HostMemory(), 0);
   }
   const LayerLock lock;
-  if (!operation || !host->markers.can_record(peer) || !host->group->offer(peer, operation)) return nullptr;
+  if (!operation) return nullptr;
+  operation->is_blocking = options.is_blocking;
+  if (!host->markers.can_record(peer) || !host->group->offer(peer, operation)) return nullptr;
   return std::make_unique<MarkedSend>(call, communicator(transfer.comm), mode, transfer, peer, std::move(operation));
 }
 
@@ -179,10 +181,10 @@ int post_real_send(Mode mode, const MessageArguments& transfer, MPI_Request* req
 }
 
 PendingRef start_send(const char* call, Mode mode, const MessageArguments& transfer, const Elements& elements,
-                      bool snapshot) {
+                      SendOptions options) {
   const std::uintptr_t gpu_address = elements.gpu_address();
   if (gpu_address != 0) {
-    if (PendingRef marked = start_marked(call, mode, transfer, elements, snapshot)) return marked;
+    if (PendingRef marked = start_marked(call, mode, transfer, elements, options)) return marked;
     wait_for_earlier_work(context_of(elements));
   }
   HostMemory copy;

@@ -19,8 +19,13 @@ int post_real_send(Mode mode, const MessageArguments& transfer, MPI_Request* req
   return elements.gpu_address() != 0 || elements.bytes() == 0;
 }
 
-/// Starts a send. With `snapshot`, the buffer may be overwritten as soon as this returns. Takes the LayerLock itself.
+struct SendOptions {
+  bool snapshot = false;     ///< The buffer may be overwritten as soon as the send has started.
+  bool is_blocking = false;  ///< The caller waits for this send, and for nothing else.
+};
+
+/// Starts a send. Takes the LayerLock itself.
 [[nodiscard]] PendingRef start_send(const char* call, Mode mode, const MessageArguments& transfer,
-                                    const Elements& elements, bool snapshot = false);
+                                    const Elements& elements, SendOptions options = {});
 
 }  // namespace gpupeer::mpi

@@ -103,7 +103,7 @@ class SendAndReceive final : public Pending {
 
 PendingRef start_any_send(const char* call, const MessageArguments& transfer, bool snapshot) {
   const auto elements = snapshot ? elements_of(transfer) : elements_to_send(transfer);
-  if (elements) return start_send(call, Mode::standard, transfer, *elements, snapshot);
+  if (elements) return start_send(call, Mode::standard, transfer, *elements, {.snapshot = snapshot});
   MPI_Request request = MPI_REQUEST_NULL;
   throw_if_reported(post_real_send(Mode::standard, transfer, &request));
   const LayerLock lock;
@@ -160,7 +160,7 @@ int real_send_and_receive(const MessageArguments& out, const MessageArguments& i
 int blocking_send(const char* call, Mode mode, const MessageArguments& transfer) {
   return catch_as_mpi_error(call, transfer.comm, [&] {
     if (const auto elements = elements_to_send(transfer))
-      return complete(start_send(call, mode, transfer, *elements), MPI_STATUS_IGNORE);
+      return complete(start_send(call, mode, transfer, *elements, {.is_blocking = true}), MPI_STATUS_IGNORE);
     static constexpr std::array sends{GPUPEER_WIDE(Send), GPUPEER_WIDE(Ssend), GPUPEER_WIDE(Bsend),
                                       GPUPEER_WIDE(Rsend)};
     return forward(sends.at(static_cast<std::size_t>(mode)), transfer);

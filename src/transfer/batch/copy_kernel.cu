@@ -2,8 +2,8 @@
 // and copies that the host orders after the launch.
 
 #include "driver/kernel_basics.hpp"
-#include "transfer/batch/standby_words.hpp"
 #include "transfer/batch/warp_copy.hpp"
+#include "transfer/standby/block.hpp"
 
 namespace gpupeer::transfer {
 
@@ -33,40 +33,10 @@ KERNEL gpupeer_copy_quads(Quad* dst, const Quad* src, Word count) {
   if (index < count) dst[index] = src[index];
 }
 
-/// Each block carries out its orders in turn. It ends when it is dismissed, or has looked for one `most_polls` times.
-KERNEL gpupeer_copy_on_order(volatile StandbyWords* words, unsigned most_polls, unsigned writes_host) {
-  SHARED Word order[StandbyWords::order_words];  // NOLINT(modernize-avoid-c-arrays)
-  volatile unsigned& state = words->states[block_index()];
-  // The last thread reports, so that the first ones can look for the next order meanwhile.
-  const bool reports = thread_index() == block_size() - 1;
-  if (reports) state = StandbyWords::running;
-  unsigned done = 0;
-#pragma nounroll
-  while (done < StandbyWords::most_orders) {
-    if (thread_index() < StandbyWords::order_words) {
-      Word word = 0;
-#pragma nounroll
-      for (unsigned poll = 0; poll < most_polls && word == 0; ++poll)
-        word = words->orders[block_index()][done].words[thread_index()];
-      order[thread_index()] = word;
-    }
-    sync_block();
-    if (order[0] <= StandbyWords::dismissal || order[1] == 0 || order[2] == 0) break;
-    const auto bytes = static_cast<unsigned>(order[2] - order[1]);
-    constexpr unsigned row = warp_size * sizeof(Quad);
-    const unsigned all_rows = block_size() / warp_size * row;
-    const unsigned piece = (bytes + all_rows - 1) / all_rows * row;
-    if (const unsigned offset = thread_index() / warp_size * piece; offset < bytes) {
-      warp_copy<Uncached>({order[0] + offset, order[1] + offset, bytes - offset < piece ? bytes - offset : piece},
-                          thread_index() % warp_size);
-    }
-    sync_block();
-    ++done;
-    if (!reports) continue;
-    writes_host != 0 ? fence_system() : fence_gpu();
-    state = StandbyWords::running + done;
-  }
-  if (reports) state = done;
+/// The kernel of a StandbyKernel. A block needs at least three warps.
+KERNEL gpupeer_copy_on_order(volatile StandbyWords* words) {
+  SHARED StandbyShared shared;
+  carry_out_orders(*words, shared);
 }
 
 }  // namespace gpupeer::transfer

@@ -27,19 +27,18 @@ GPUPEER_DEVICE void copy_words(const Copy& copy, unsigned lane) {
   auto* const dst = reinterpret_cast<Word*>(copy.dst);
   auto* const src = reinterpret_cast<Source<Word>*>(copy.src);
   const auto count = static_cast<unsigned>(copy.bytes / sizeof(Word));
-  unsigned i = lane;
-  // Four loads before the first store, to hide the latency of a link.
-  for (; i + 3 * warp_size < count; i += 4 * warp_size) {
-    const Word a = src[i];
-    const Word b = src[i + warp_size];
-    const Word c = src[i + 2 * warp_size];
-    const Word d = src[i + 3 * warp_size];
-    dst[i] = a;
-    dst[i + warp_size] = b;
-    dst[i + 2 * warp_size] = c;
-    dst[i + 3 * warp_size] = d;
+  // Up to four loads come before the first store, to hide the latency of a link.
+  for (unsigned first = lane; first < count; first += 4 * warp_size) {
+    const auto has = [&](unsigned row) { return first + row * warp_size < count; };
+    const Word a = src[first];
+    const Word b = has(1) ? src[first + warp_size] : Word{};
+    const Word c = has(2) ? src[first + 2 * warp_size] : Word{};
+    const Word d = has(3) ? src[first + 3 * warp_size] : Word{};
+    dst[first] = a;
+    if (has(1)) dst[first + warp_size] = b;
+    if (has(2)) dst[first + 2 * warp_size] = c;
+    if (has(3)) dst[first + 3 * warp_size] = d;
   }
-  for (; i < count; i += warp_size) dst[i] = src[i];
 }
 
 /// Bytes up to the first aligned word, then words, then the bytes left. Both ends must be equally misaligned.

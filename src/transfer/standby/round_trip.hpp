@@ -1,4 +1,4 @@
-// Takes a little data from a GPU to pinned memory and, microseconds later, a result back, with a single launch.
+// Takes a little data from a GPU to pinned memory and, microseconds later, a result back, with at most one launch.
 #pragma once
 
 #include <functional>
@@ -14,7 +14,7 @@ class Resources;
 /// If it returns false, the caller must make those copies itself.
 using RoundTrip = std::function<bool(Direction)>;
 
-/// Launches a StandbyKernel for these copies. The result is empty if they do not suit one, or none can be launched.
+/// Has a StandbyKernel wait for these copies. The result is empty if they do not suit one, or there is none.
 [[nodiscard]] RoundTrip start_round_trip(Resources& resources, std::span<const Copy> downloads,
                                          std::span<const Copy> uploads);
 

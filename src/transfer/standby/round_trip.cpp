@@ -1,12 +1,12 @@
-#include "transfer/batch/round_trip.hpp"
+#include "transfer/standby/round_trip.hpp"
 
 #include <algorithm>
 #include <vector>
 
 #include "driver/context.hpp"
-#include "transfer/batch/standby_kernel.hpp"
 #include "transfer/region.hpp"
 #include "transfer/resources.hpp"
+#include "transfer/standby/standby_kernel.hpp"
 
 namespace gpupeer::transfer {
 namespace {
@@ -25,7 +25,7 @@ CUcontext context_of_kernel(Resources& resources, CUdeviceptr on_gpu, CUdevicept
 }  // namespace
 
 RoundTrip start_round_trip(Resources& resources, std::span<const Copy> downloads, std::span<const Copy> uploads) {
-  if (uploads.empty() || downloads.size() + uploads.size() > StandbyWords::most_orders) return nullptr;
+  if (uploads.empty() || downloads.size() + uploads.size() > StandbyKernel::most_copies) return nullptr;
   std::vector<Copy> copies(downloads.begin(), downloads.end());
   copies.insert(copies.end(), uploads.begin(), uploads.end());
   const std::size_t longest = std::ranges::max(copies, {}, &Copy::bytes).bytes;
@@ -41,14 +41,16 @@ RoundTrip start_round_trip(Resources& resources, std::span<const Copy> downloads
     if (own == nullptr || (index != 0 && own != context)) return nullptr;
     context = own;
   }
-  auto kernel = StandbyKernel::launch(resources.state_of(context),
-                                      downloads.empty() ? Direction::upload : Direction::download, longest);
+  const StandbyWork work{downloads.empty() ? Direction::upload : Direction::download, longest,
+                         static_cast<unsigned>(std::max(downloads.size(), uploads.size()))};
+  auto kernel = StandbyKernel::reserve(resources.state_of(context), work);
   if (!kernel) return nullptr;
+  kernel->launch();
   return [kernel = std::move(kernel), copies = std::move(copies), first_upload](Direction direction) {
     const bool is_last = direction == Direction::upload;
     const auto own = is_last ? std::span(copies).subspan(first_upload) : std::span(copies).first(first_upload);
     if (own.empty()) return true;
-    const auto number = kernel->start(own);
+    const auto number = kernel->start(direction, own);
     if (is_last || !number) kernel->dismiss();
     return number && kernel->wait_for(*number) == StandbyKernel::Progress::copied;
   };
