@@ -1,4 +1,5 @@
-// Rations something that pays only if it is used.
+// Makes something be tried less and less often while it goes to waste, such as a kernel that is launched ahead of its
+// work.
 #pragma once
 
 #include <algorithm>
@@ -8,8 +9,8 @@ namespace gpupeer::base {
 /// After a miss, a number of attempts are refused. That pause doubles with each miss, and shrinks with each use.
 class Backoff {
  public:
-  /// Counts an attempt.
-  [[nodiscard]] bool allows() {
+  /// Returns whether to go ahead. Each refusal brings the end of the pause nearer.
+  [[nodiscard]] bool try_attempt() {
     if (refusals_left_ == 0) return true;
     --refusals_left_;
     return false;

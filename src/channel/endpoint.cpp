@@ -107,7 +107,7 @@ void Endpoint::handle(const ControlMessage& message) {
       if (offers_.size() >= offer_ids) fail_protocol("too many offers");
       offers_.push_back({message.offer_id, message.bytes, message.memory});
       offers_.back().tag = message.position;
-      offers_.back().may_stream = message.streaming != 0;
+      offers_.back().offers_streaming = message.with_streaming != 0;
       if (message.route != 0) offers_.back().forced_route = routes_.read(message.route);
       break;
     case ControlType::accept:

@@ -31,7 +31,7 @@
 //   receiving  `pushed` arrives                   finish the receive                           none
 //   receiving  `chunk` arrives                    copy it out of the ring                      receiving
 //   receiving  `streaming` arrives                have the kernel follow the sender's          receiving
-//   receiving  `streamed` arrives                 copy it, unless the kernel has it in hand    receiving
+//   receiving  `streamed` arrives                 copy it by the driver, if no kernel does     receiving
 //   receiving  the pull or last chunk finishes    post `received`, finish the receive          none
 //
 // An offer is held until its send's `earlier_work` has finished. The two ends agree on a method meanwhile.
@@ -46,10 +46,10 @@
 #include <deque>
 #include <vector>
 
-#include "base/backoff.hpp"
 #include "channel/copies/copy_queue.hpp"
 #include "channel/copies/ring.hpp"
 #include "channel/method_chooser.hpp"
+#include "channel/streaming_race.hpp"
 
 namespace gpupeer::channel {
 
@@ -64,8 +64,8 @@ struct Offer {
   BufferHandle memory;
   std::optional<transfer::Route> forced_route;  ///< Set if the sender demands that it be staged.
   std::uint64_t tag = 0;                        ///< What the sender gave to `offer`.
-  bool may_stream = false;                      ///< The sender offers that.
-  OfferState state = OfferState::open;          ///< As `lock_offer` has left it.
+  bool offers_streaming = false;
+  OfferState state = OfferState::open;  ///< As `lock_offer` has left it.
 };
 
 enum class AcceptResult {
@@ -146,7 +146,8 @@ class Endpoint {
   bool start_ipc_copy(CopyQueue& queue, const OperationRef& operation, const BufferHandle& remote);
   MappingCache::Ref map(Operation& operation, const BufferHandle& remote, std::size_t bytes);
   void add_ipc_copy(CopyQueue& queue, QueuedCopy entry);
-  void post_accept(const OperationRef& receive, Method method, const BufferHandle& memory, bool may_stream);
+  void post_accept(const OperationRef& receive, Method method, const BufferHandle& memory, bool agrees_to_stream);
+  void note_streaming_outcome(const ControlMessage& received);
   bool start_streaming(const OperationRef& send);
   void fill_ring();
   void fill_gpu_ring();
@@ -178,8 +179,10 @@ class Endpoint {
   struct Sending {
     OperationRef operation;  ///< Null for an offer that was withdrawn, or a send that has ended in the ring.
     enum class Phase { free, offered, moving, sent } phase = Phase::free;
-    bool has_offered_streaming = false;
-    bool may_stream = false;  ///< The receiver has agreed to that, and it has not been tried yet.
+    std::size_t raced_bytes = 0;  ///< Its size, if it suits streaming and so counts in the StreamingRace.
+    bool offers_streaming = false;
+    bool is_streaming_agreed = false;  ///< Cleared once the first copy has been tried.
+    std::uint64_t accepted_at = 0;     ///< As a `time_for_peer`.
   };
   std::array<Sending, offer_ids> sending_;
   std::array<OperationRef, offer_ids> receiving_;
@@ -196,7 +199,7 @@ class Endpoint {
   std::deque<AwaitingGpuRing> awaiting_gpu_ring_;
   /// Whether the last message went through the ring in host memory, and suited a StandbyKernel.
   bool expects_downloads_ = false;
-  base::Backoff streaming_;  ///< Rations the offers to stream, while the receiver fails to follow them.
+  StreamingRace streaming_race_;
   bool must_notify_peer_ = false;
 };
 

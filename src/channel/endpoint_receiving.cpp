@@ -53,22 +53,23 @@ AcceptResult Endpoint::accept(const Offer& offer, const OperationRef& receive, s
   receive->peer_may_access = choice->method == Method::push;
   receiving_.at(offer.offer_id) = receive;
   ++receives_;
-  bool may_stream = false;
+  bool agrees_to_stream = false;
   if (choice->method == Method::ring && receives_ <= transfer::StandbyKernel::most_copies && !ring_in_.unpinnable() &&
       methods_.suits_standby(offer.memory.gpu, memory.gpu, *receive)) {
     // Several long messages overlap with each other anyway, and copy engines then move them faster than kernels do.
     const bool is_alone = receives_ == 1 && receives_to_accept == 1 && has_no_sends;
-    const bool is_streamed = is_alone && offer.may_stream && suits_streaming(*receive);
+    const bool is_streamed = is_alone && offer.offers_streaming && suits_streaming(*receive);
     inward_.expect(receive, is_streamed);
-    may_stream = is_streamed && inward_.idle_kernel_for(receive) != nullptr;
+    agrees_to_stream = is_streamed && inward_.idle_kernel_for(receive) != nullptr;
   }
   if (choice->method != Method::pull || !start_ipc_copy(inward_, receive, offer.memory))
-    post_accept(receive, choice->method, memory, may_stream);
+    post_accept(receive, choice->method, memory, agrees_to_stream);
   methods_.announce(offer.memory, memory, receive->route);
   return AcceptResult::taken;
 }
 
-void Endpoint::post_accept(const OperationRef& receive, Method method, const BufferHandle& memory, bool may_stream) {
+void Endpoint::post_accept(const OperationRef& receive, Method method, const BufferHandle& memory,
+                           bool agrees_to_stream) {
   ControlMessage message{ControlType::accept, *receive->offer_id, receive->bytes};
   message.memory = method == Method::push ? memory : BufferHandle{memory.gpu};
   if (method == Method::gpu_ring) {
@@ -79,7 +80,7 @@ void Endpoint::post_accept(const OperationRef& receive, Method method, const Buf
       receive->route = {transfer::RouteKind::staged, "there is no GPU memory that both processes can map"};
     }
   }
-  message.streaming = may_stream ? 1 : 0;
+  message.with_streaming = agrees_to_stream ? 1 : 0;
   message.route = routes_.write(receive->route);
   post(message);
 }
@@ -118,6 +119,7 @@ void Endpoint::follow_streaming(const OperationRef& receive, const ControlMessag
   if (message.bytes != receive->bytes || receive->context == nullptr || !suits_streaming(*receive))
     fail_protocol("streaming that was not asked for");
   const CUdeviceptr counts = ring_in_.locate(message.position, counts_bytes + message.bytes, *receive);
+  if (counts % alignof(transfer::StreamedCount) != 0) fail_protocol("a misaligned place in the ring");
   receive->moved = message.bytes;
   inward_.add({.operation = receive,
                .copy = {receive->address, counts + counts_bytes, message.bytes},
@@ -138,7 +140,8 @@ void Endpoint::on_inward_copy_finished(QueuedCopy& entry) {
   if (!entry.last) return;
   const std::uint32_t offer_id = *entry.operation->offer_id;
   const bool has_followed = entry.counts != 0 && entry.made_by_standby;
-  post({ControlType::received, offer_id, 0, 0, routes_.write(entry.operation->route), has_followed ? 1U : 0U});
+  const std::uint64_t time = entry.mapping ? 0 : time_for_peer();
+  post({ControlType::received, offer_id, 0, time, routes_.write(entry.operation->route), has_followed ? 1U : 0U});
   finish_receive(offer_id);
 }
 

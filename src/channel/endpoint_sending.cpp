@@ -14,7 +14,7 @@ bool Endpoint::offer(const OperationRef& send, std::uint64_t tag) {
   send->offer_id = offer_id;
   send->bytes = send->capacity;
   send->peer_may_access = memory.allocation != 0;
-  sending_.at(offer_id) = {send, Sending::Phase::offered};
+  Sending& sending = sending_.at(offer_id) = {send, Sending::Phase::offered};
   const bool is_held = !send->earlier_work.is_known_to_be_passed();
   if (is_held) held_.push_back(send);
   connection_.mine().offers.at(offer_id).store(is_held ? OfferState::held : OfferState::open,
@@ -23,10 +23,12 @@ bool Endpoint::offer(const OperationRef& send, std::uint64_t tag) {
   const std::uint32_t route = forced_route ? routes_.write(*forced_route) : 0;
   const std::size_t open_offers = offer_ids - free_offer_ids_.size();
   const bool is_expected = expects_downloads_ && open_offers <= transfer::StandbyKernel::most_copies;
-  const bool may_stream = is_expected && suits_streaming(*send) && streaming_.allows();
-  sending_.at(offer_id).has_offered_streaming = may_stream;
-  post({ControlType::offer, offer_id, send->bytes, tag, route, may_stream ? 1U : 0U, memory});
-  if (is_expected) outward_.expect(send, may_stream);
+  if (is_expected && suits_streaming(*send)) {
+    sending.raced_bytes = send->bytes;
+    sending.offers_streaming = streaming_race_.should_offer(send->bytes);
+  }
+  post({ControlType::offer, offer_id, send->bytes, tag, route, sending.offers_streaming ? 1U : 0U, memory});
+  if (is_expected) outward_.expect(send, sending.offers_streaming);
   return true;
 }
 
@@ -103,7 +105,7 @@ void Endpoint::handle_answer(const ControlMessage& message) {
   if (send) send->route = routes_.read(message.route);
   if (message.type == ControlType::received) {
     if (sending.phase == Sending::Phase::offered) expects_downloads_ = false;
-    if (sending.has_offered_streaming) message.streaming != 0 ? streaming_.note_use() : streaming_.note_miss();
+    if (sending.raced_bytes != 0 && sending.phase == Sending::Phase::sent) note_streaming_outcome(message);
     finish_send(message.offer_id);
     return;
   }
@@ -119,15 +121,24 @@ void Endpoint::handle_answer(const ControlMessage& message) {
     awaiting_gpu_ring_.push_back({send, mapping, mapping->base.get() + message.memory.offset});
     return;
   }
-  sending.may_stream = sending.has_offered_streaming && message.streaming != 0;
+  sending.is_streaming_agreed = sending.offers_streaming && message.with_streaming != 0;
+  if (sending.raced_bytes != 0) sending.accepted_at = time_for_peer();
   awaiting_ring_.push_back(send);
+}
+
+void Endpoint::note_streaming_outcome(const ControlMessage& received) {
+  using enum StreamingRace::Outcome;
+  const Sending& sending = sending_.at(received.offer_id);
+  const auto outcome_of_offer = received.with_streaming != 0 ? streamed : not_followed;
+  streaming_race_.note(sending.raced_bytes, sending.offers_streaming ? outcome_of_offer : not_offered,
+                       Clock::duration(static_cast<Clock::rep>(received.position - sending.accepted_at)));
 }
 
 /// Starts a whole message as one copy that the receiver's upload follows. Returns false if it must go in chunks. No
 /// other copy may be under way, since the receiver would hear of that one later, and must empty the ring in order.
 bool Endpoint::start_streaming(const OperationRef& send) {
   constexpr std::size_t counts_bytes = transfer::StandbyKernel::counts_bytes;
-  if (!std::exchange(sending_.at(*send->offer_id).may_stream, false) || ring_out_.unpinnable()) return false;
+  if (!std::exchange(sending_.at(*send->offer_id).is_streaming_agreed, false) || ring_out_.unpinnable()) return false;
   const transfer::StandbyKernel* const kernel = outward_.idle_kernel_for(send);
   if (kernel == nullptr || !kernel->can_stream()) return false;
   const std::size_t room = counts_bytes + send->bytes;

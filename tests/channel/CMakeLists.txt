@@ -1,5 +1,5 @@
 gpupeer_test_program(channel SOURCES failures_test.cpp fork_test.cpp messages_test.cpp stalls_test.cpp
-                     standby_test.cpp LIBS gpupeer_channel gpu_rig)
+                     standby_test.cpp streaming_race_test.cpp LIBS gpupeer_channel gpu_rig)
 target_include_directories(channel_test PRIVATE ${PROJECT_SOURCE_DIR})
 
 gpupeer_test(channel MACHINE sim/machines/pcie-pair.json FILTER -ChannelStandby*)

@@ -187,6 +187,27 @@ TEST(ChannelHandshake, NamesBadNamesAndAbsentPeers) {
                          [&] { static_cast<void>(Connection::connect(own_name(), soon)); }));
 }
 
+/// Plays a peer that sends these control messages, while a blocking receive waits with a buffer of this kind.
+void expect_malformed(const std::vector<ControlMessage>& script, Kind kind, std::size_t bytes) {
+  transfer::Engine engine({});
+  auto listener = listen_meanwhile();
+  const Connection forger = Connection::connect(own_name(), base::Deadline(60s));
+  const Buffer buffer(transfer::contexts()[0], kind, bytes);
+  buffer.write(Bytes(bytes, 7));
+  Channel channel(listener.get(), engine, {});
+  const OperationRef receive = channel.start_receive(buffer.at(), bytes, std::nullopt, true);
+  forger.mine().offers[0] = OfferState::open;
+  for (const ControlMessage& message : script) {
+    forger.mine().control.put(message);
+    forger.theirs().notifier.notify();
+    EXPECT_TRUE(base::Deadline(60s).wait_for([&] { return receive->done || forger.theirs().control.take(); }));
+  }
+  ASSERT_TRUE(channel.wait(*receive, Clock::now() + 60s));
+  ASSERT_TRUE(receive->error);
+  EXPECT_TRUE(fails_with(ErrorKind::closed, "malformed", [&] { std::rethrow_exception(receive->error); }));
+  EXPECT_TRUE(buffer.read() == Bytes(bytes, 7));
+}
+
 TEST(ChannelHandshake, MalformedNotesCloseTheChannelAndWriteNothing) {
   const ControlMessage offer{ControlType::offer, 0, 8};
   const std::vector<std::vector<ControlMessage>> scripts{
@@ -202,24 +223,11 @@ TEST(ChannelHandshake, MalformedNotesCloseTheChannelAndWriteNothing) {
       {offer, {ControlType::chunk_in_gpu_ring, 0, 8, 8}},
       {offer, {ControlType::chunk, 0, 9, 9}},
       {offer, {ControlType::chunk, 0, 8, ring_bytes + 4}}};
-  transfer::Engine engine({});
-  for (const auto& script : scripts) {
-    auto listener = listen_meanwhile();
-    const Connection forger = Connection::connect(own_name(), base::Deadline(60s));
-    Channel channel(listener.get(), engine, {});
-    Bytes buffer(8, 7);
-    const OperationRef receive = channel.start_receive(driver::to_address(buffer.data()), 8, std::nullopt);
-    forger.mine().offers[0] = OfferState::open;
-    for (const ControlMessage& message : script) {
-      forger.mine().control.put(message);
-      forger.theirs().notifier.notify();
-      EXPECT_TRUE(base::Deadline(60s).wait_for([&] { return receive->done || forger.theirs().control.take(); }));
-    }
-    ASSERT_TRUE(channel.wait(*receive, Clock::now() + 60s));
-    ASSERT_TRUE(receive->error);
-    EXPECT_TRUE(fails_with(ErrorKind::closed, "malformed", [&] { std::rethrow_exception(receive->error); }));
-    EXPECT_EQ(buffer, Bytes(8, 7));
-  }
+  for (const auto& script : scripts) expect_malformed(script, Kind::pageable, 8);
+}
+
+TEST(ChannelHandshake, AStreamedMessageInAMisalignedPlaceClosesTheChannel) {
+  expect_malformed({{ControlType::offer, 0, mib}, {ControlType::streaming, 0, mib, 2 * mib + 1}}, Kind::device, mib);
 }
 
 }  // namespace

@@ -54,26 +54,34 @@ TEST_F(ChannelStandby, IsNotUsedIfTheOtherEndIsInHostMemory) {
   EXPECT_EQ(in_two_processes({.two_gpus = true}, body), 0);
 }
 
+/// How one end makes its calls.
+struct Manner {
+  bool is_blocking = true;
+  std::size_t offset = 0;
+  bool is_gpu_full = false;
+};
+
 /// Sends messages that are too long for a kernel unless they are streamed, until `wanted` have needed no copy by the
-/// driver at either end. Returns how many did, of at most `most`. The receiver always blocks.
-unsigned count_streamed(End& end, bool is_blocking, unsigned wanted, unsigned most, bool is_gpu_full = false) {
+/// driver at either end. Returns how many did, of at most `most`.
+unsigned count_streamed(End& end, Manner manner, unsigned wanted, unsigned most) {
   unsigned streamed = 0;
   const driver::ContextScope scope(end.context.get());
   const Buffer buffer = end.buffer(3 * mib);
   for (unsigned message = 0; message < most && streamed < wanted; ++message) {
     const std::size_t bytes = 5 * mib / 2 + message * 37;
-    if (end.first) buffer.write(noise(bytes, message));
+    if (end.first) buffer.write(noise(bytes, message), manner.offset);
     test_cuda().ctx_synchronize();
     end.meet();
     simulator()->reset();
     // On a full GPU the kernel would not start in time.
     for (const char* call : {"cuGraphLaunch", "cuLaunchKernel"}) {
-      if (is_gpu_full) simulator()->inject_error(call, 0, CUDA_ERROR_OUT_OF_MEMORY);
+      if (manner.is_gpu_full) simulator()->inject_error(call, 0, CUDA_ERROR_OUT_OF_MEMORY);
     }
-    end.finish(end.first ? end.channel.start_send(buffer.at(), bytes, std::nullopt, is_blocking)
-                         : end.channel.start_receive(buffer.at(), bytes, std::nullopt, true));
+    end.finish(end.first
+                   ? end.channel.start_send(buffer.at(manner.offset), bytes, std::nullopt, manner.is_blocking)
+                   : end.channel.start_receive(buffer.at(manner.offset), bytes, std::nullopt, manner.is_blocking));
     const int copies = static_cast<int>(simulator()->calls("cuMemcpyAsync"));
-    EXPECT_TRUE(buffer.read(0, bytes) == noise(bytes, message)) << bytes;
+    EXPECT_TRUE(buffer.read(manner.offset, bytes) == noise(bytes, message)) << bytes;
     end.partner.send(copies);
     streamed += copies + end.partner.receive<int>() == 0 ? 1 : 0;
   }
@@ -81,25 +89,24 @@ unsigned count_streamed(End& end, bool is_blocking, unsigned wanted, unsigned mo
   return streamed;
 }
 
-TEST_F(ChannelStandby, StreamsALongMessageOnlyIfBothEndsWaitForIt) {
-  const auto body = [](End& end) {
+/// While one end calls in this manner, nothing is streamed. Afterwards messages are.
+void expect_no_streaming_with(bool at_sender, Manner manner) {
+  const auto body = [&](End& end) {
     end.engine.preload(end.context.get());
-    EXPECT_EQ(count_streamed(end, false, 1, 4), 0U);
-    EXPECT_EQ(count_streamed(end, true, 3, 100), 3U);
+    EXPECT_EQ(count_streamed(end, end.first == at_sender ? manner : Manner{}, 1, StreamingRace::tries + 4), 0U);
+    EXPECT_EQ(count_streamed(end, {}, 2, 100), 2U);
   };
   EXPECT_EQ(in_two_processes({.two_gpus = true, .force = transfer::Force::staged}, body), 0);
 }
 
-TEST_F(ChannelStandby, LongMessagesArriveWhileEitherGpuIsFullAndAreStreamedAgainAfterwards) {
-  const auto body = [](End& end) {
-    end.engine.preload(end.context.get());
-    for (const bool sender_has_them : {true, false}) {
-      EXPECT_EQ(count_streamed(end, true, 1, 5, end.first != sender_has_them), 0U);
-    }
-    EXPECT_EQ(count_streamed(end, true, 1, 100), 1U);
-  };
-  EXPECT_EQ(in_two_processes({.two_gpus = true, .force = transfer::Force::staged}, body), 0);
+TEST_F(ChannelStandby, ASendThatDoesNotBlockIsNotStreamed) { expect_no_streaming_with(true, {.is_blocking = false}); }
+TEST_F(ChannelStandby, AReceiveThatDoesNotBlockIsNotStreamed) {
+  expect_no_streaming_with(false, {.is_blocking = false});
 }
+TEST_F(ChannelStandby, AMisalignedSendIsNotStreamed) { expect_no_streaming_with(true, {.offset = 4}); }
+TEST_F(ChannelStandby, AMisalignedReceiveIsNotStreamed) { expect_no_streaming_with(false, {.offset = 4}); }
+TEST_F(ChannelStandby, LongMessagesLeaveAFullGpu) { expect_no_streaming_with(true, {.is_gpu_full = true}); }
+TEST_F(ChannelStandby, LongMessagesReachAFullGpu) { expect_no_streaming_with(false, {.is_gpu_full = true}); }
 
 /// A queue of uploads, for which the test plays the sender's part.
 class ChannelStandbyQueue : public ChannelStandby {
@@ -117,10 +124,10 @@ class ChannelStandbyQueue : public ChannelStandby {
     queue.add({.operation = receive, .copy = copy, .counts = counts.at(), .awaits_source = true});
   }
   bool collect() {
-    return queue.collect([](const QueuedCopy&) {});
+    return queue.collect([&](const QueuedCopy& entry) { made_by_standby = entry.made_by_standby; });
   }
-  /// Expects that the upload waits for its source, and then arrives with so many copies by the driver.
-  void complete_source(std::uint64_t copies) {
+  /// Expects that the upload waits for its source, and then arrives.
+  void complete_source() {
     const driver::ContextScope scope(context);
     test_cuda().ctx_synchronize();
     EXPECT_FALSE(collect());
@@ -128,7 +135,7 @@ class ChannelStandbyQueue : public ChannelStandby {
     EXPECT_FALSE(queue.note_complete_source(receive));
     EXPECT_EQ(simulator()->calls("cuMemcpyAsync"), 0U);
     EXPECT_TRUE(base::Deadline(60s).wait_for([&] { return collect(); }));
-    EXPECT_EQ(simulator()->calls("cuMemcpyAsync"), copies);
+    EXPECT_EQ(simulator()->calls("cuMemcpyAsync"), made_by_standby ? 0U : 1U);
     EXPECT_TRUE(upload.arrived());
   }
 
@@ -138,6 +145,7 @@ class ChannelStandbyQueue : public ChannelStandby {
   Buffer counts{context, Kind::pinned, transfer::StandbyKernel::counts_bytes};
   transfer::Copy copy{upload.dst.at(), upload.src.at(), bytes};
   OperationRef receive = make_operation(upload.dst.at(), bytes, &engine);
+  bool made_by_standby = false;
   CopyQueue queue{[this]() -> auto& { return engine; }, transfer::Direction::upload, 60s};
 };
 
@@ -146,19 +154,21 @@ TEST_F(ChannelStandbyQueue, AStreamedUploadEndsOnlyOnceTheSenderHasFinishedWithT
   queue.expect(receive, true);
   queue.launch_standby();
   add_streamed();
-  complete_source(0);
+  complete_source();
 }
 
 TEST_F(ChannelStandbyQueue, AStreamedUploadWithoutAKernelWaitsForAllOfItsSource) {
   add_streamed();
-  complete_source(1);
+  complete_source();
+  EXPECT_FALSE(made_by_standby);
 }
 
 TEST_F(ChannelStandbyQueue, AStreamedUploadWhoseCountsStopIsMadeByTheDriver) {
   queue.expect(receive, true);
   queue.launch_standby();
   add_streamed();
-  complete_source(1);
+  complete_source();
+  EXPECT_FALSE(made_by_standby);
 }
 
 TEST_F(ChannelStandbyQueue, ClosingDoesNotWaitForASourceAndCopiesNothingFromIt) {

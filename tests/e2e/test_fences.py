@@ -77,9 +77,10 @@ def test_a_copy_is_reported_only_behind_a_barrier_and_a_fence():
 
 def test_a_standby_kernel_reports_an_order_only_behind_a_barrier_and_a_fence():
     body = body_of("transfer/copy_kernel.ptx", "gpupeer_copy_on_order")
-    assert "membar.sys" in body
     # The last report, which says that the block has ended, repeats a count that the same thread has reported before.
     body = "".join(body.rsplit("st.volatile.global.u32", 1))
+    # A download's report follows a fence for the whole system, with no barrier between them.
+    assert always_passes(body, "membar.sys", (), "st.volatile.global.u32")
     assert always_passes(body, "st.v4.u32", ("bar.sync", "membar."), "st.volatile.global.u32")
 
 

@@ -34,31 +34,32 @@ TEST_F(Standby, KernelsWaitOnlyOnAGpuThatNoOtherRankUses) {
   EXPECT_TRUE(memory.holds(rank == last ? 0 : rank));
 }
 
-/// Each message forwards the one before it, from another place in the buffer, so any stale or missing copy shows at the
-/// end. The calls follow each other closely enough for kernels to be taken over, and the long messages are streamed.
+/// In each series the same data goes to and fro, each time into a place of its own, and every place is checked. The
+/// calls follow each other closely enough for kernels to be taken over, and the long messages are streamed.
 TEST_F(Standby, AChainOfBlockingMessagesLosesNothing) {
   if (rank > 1) return;
   constexpr std::size_t kib = 1024;
   const bool is_simulated = support::simulator() != nullptr;
-  const std::size_t room = (is_simulated ? 1024 : 5120) * kib;
-  const auto run = [&](std::byte* buffer) {
-    std::mt19937 random(7);
-    for (int series = 0; series < (is_simulated ? 4 : 200); ++series) {
-      const std::size_t most = std::array{kib, 600 * kib, 64 * kib, room * 7 / 8}.at(series % 4);
-      for (int message = 0; message < (is_simulated ? 6 : 40); ++message) {
-        const auto bytes = static_cast<int>(most / 2 + random() % (most / 2));
-        const std::size_t unit = message % 8 == 7 ? 4 : 16;
-        const std::array offsets{random() % (room / 8 / unit) * unit, random() % (room / 8 / unit) * unit};
-        if (rank == message % 2) MPI_Send(buffer + offsets[0], bytes, MPI_BYTE, 1 - rank, 0, comm);
-        if (rank != message % 2) MPI_Recv(buffer + offsets[1], bytes, MPI_BYTE, 1 - rank, 0, comm, MPI_STATUS_IGNORE);
-      }
+  const int messages = is_simulated ? 12 : 24;
+  const std::array sizes{kib, 64 * kib, 500 * kib, (is_simulated ? 600 : 4000) * kib};
+  std::mt19937 random(7);
+  for (unsigned series = 0; series < (is_simulated ? 1 : 12) * sizes.size(); ++series) {
+    const std::size_t room = sizes.at(series % sizes.size());
+    const std::size_t bytes = room - 4 - random() % (room / 5);
+    const auto place = [&](int message) { return message * room + (message == 7 ? 4 : 0); };
+    const Bytes data = noise(bytes, series);
+    const Memory memory(Kind::device, (messages + 1) * room, 1000 + series);
+    if (rank == 0) memory.write(data);
+    auto* const first = static_cast<std::byte*>(memory.pointer());
+    const auto count = static_cast<int>(bytes);
+    for (int message = 0; message < messages; ++message) {
+      if (rank == message % 2) MPI_Send(first + place(message), count, MPI_BYTE, 1 - rank, 0, comm);
+      if (rank != message % 2)
+        MPI_Recv(first + place(message + 1), count, MPI_BYTE, 1 - rank, 0, comm, MPI_STATUS_IGNORE);
     }
-  };
-  Bytes on_host = noise(room, rank);
-  const Memory on_gpu(Kind::device, room, rank);
-  run(reinterpret_cast<std::byte*>(on_host.data()));
-  run(static_cast<std::byte*>(on_gpu.pointer()));
-  EXPECT_TRUE(on_gpu.read() == on_host);
+    for (int message = 1 - rank; message < messages; message += 2)
+      EXPECT_TRUE(memory.read(place(message + 1), bytes) == data) << bytes << " bytes, message " << message;
+  }
 }
 
 }  // namespace

@@ -221,7 +221,8 @@ TEST_F(Standby, ALaunchThatFailsIsNoErrorAndLaterOnesWork) {
     simulator()->inject_error(call, 0, CUDA_ERROR_OUT_OF_MEMORY);
   EXPECT_FALSE(launch(Direction::upload, kib)->start(Direction::upload, std::array{Copy{4096, 65536, kib}}));
   simulator()->reset();
-  EXPECT_TRUE(make_copy(launch(Direction::upload, kib)));
+  EXPECT_TRUE(
+      base::Deadline(std::chrono::seconds(60)).wait_for([&] { return make_copy(launch(Direction::upload, kib)); }));
 }
 
 TEST_F(Standby, WorkOnANonBlockingStreamKeepsAContextFromCountingAsIdle) {

@@ -1,5 +1,6 @@
 // Runs the copies of one direction of a channel on streams of its own, and reports them finished in order. Copies that
-// are added together are launched as one batch. It never waits for the GPU, and it notices when a copy hangs.
+// are added together are launched as one batch. It waits for the GPU only while a StandbyKernel starts, which is
+// for microseconds, and it notices when a copy hangs.
 #pragma once
 
 #include <algorithm>

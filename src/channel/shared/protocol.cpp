@@ -20,7 +20,7 @@ void copy_message(ControlMessage& to, const ControlMessage& from) {
   to.bytes = from.bytes;
   to.position = from.position;
   to.route = from.route;
-  to.streaming = from.streaming;
+  to.with_streaming = from.with_streaming;
 }
 
 }  // namespace

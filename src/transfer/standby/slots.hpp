@@ -15,8 +15,8 @@ struct StandbySlot {
   driver::Stream stream;
   unsigned blocks = 0;  ///< Those that have not been dismissed.
   unsigned orders = 0;  ///< How many each of them has been given.
-  /// Set if the kernel was left to linger. This learns whether that has paid.
-  base::Backoff* lingering = nullptr;
+  /// Not null if the kernel was left to linger. It is told whether the kernel was taken over and used.
+  base::Backoff* lingering_backoff = nullptr;
 };
 
 /// A context has one StandbyKernel for each Direction at a time, in whichever slot is free.

@@ -106,7 +106,8 @@ std::shared_ptr<StandbyKernel> StandbyKernel::reserve(const std::shared_ptr<Cont
   const std::lock_guard lock(context->standby_slots().mutex);
   if (own.has_kernel) return nullptr;
   for (std::size_t index = 0; index < slots.size() && !kernel; ++index) {
-    base::Backoff* const lingering = slots[index].is_taken ? nullptr : std::exchange(slots[index].lingering, nullptr);
+    base::Backoff* const lingering =
+        slots[index].is_taken ? nullptr : std::exchange(slots[index].lingering_backoff, nullptr);
     if (lingering == nullptr) continue;
     if (take_over(slots[index], context->standby_words(index), blocks_for(bytes, 1), blocks)) {
       kernel.reset(new StandbyKernel(context, direction, index, lingering));
@@ -114,7 +115,7 @@ std::shared_ptr<StandbyKernel> StandbyKernel::reserve(const std::shared_ptr<Cont
       lingering->note_miss();
     }
   }
-  if (kernel || (!is_streamed && !own.launching.allows())) return kernel;
+  if (kernel || (!is_streamed && !own.launching.try_attempt())) return kernel;
   for (std::size_t index = 0; index < slots.size() && !kernel; ++index) {
     if (slots[index].is_taken || !std::ranges::all_of(context->standby_words(index).states, has_ended, load)) continue;
     kernel.reset(new StandbyKernel(context, direction, index, is_streamed ? nullptr : &own.launching));
@@ -180,10 +181,10 @@ void StandbyKernel::dismiss() noexcept {
   if (std::exchange(is_dismissed_, true) || !context_->alive()) return;
   if (last_order_ && slot_.orders + most_copies <= StandbyWords::most_orders) {
     const std::lock_guard lock(context_->standby_slots().mutex);
-    if (base::Backoff& lingering = of_direction(*context_, *last_order_).lingering; lingering.allows())
-      slot_.lingering = &lingering;
+    if (base::Backoff& lingering = of_direction(*context_, *last_order_).lingering; lingering.try_attempt())
+      slot_.lingering_backoff = &lingering;
   }
-  allow_polls(words_, slot_.orders, 0, slot_.blocks, slot_.lingering != nullptr ? lingering_polls : 0);
+  allow_polls(words_, slot_.orders, 0, slot_.blocks, slot_.lingering_backoff != nullptr ? lingering_polls : 0);
 }
 
 /// Gives every block its next order, and returns its number. Each copy gets an equal share of the blocks.
