@@ -158,6 +158,7 @@ class Translator {
     if (opcode == "ret" || opcode == "exit") return "goto ended;";
     if (opcode == "trap") return "KernelMemory::trap();";
     if (opcode.starts_with("membar.")) return "";  // Every access takes effect in the order of the program.
+    if (opcode.starts_with("prefetch.")) return "";
     if (operands.empty()) throw std::out_of_range(opcode);
     if (opcode == "bra" || opcode == "bra.uni") return fmt::format("goto {};", identifier("label", operands[0]));
     if (opcode == "bar.sync" && operands.size() == 1) {

@@ -31,7 +31,7 @@ Tuning tuning_for(const Identity& identity, Tuning tuning) {
 
 /// Change the protocol's number whenever the kernels, the plans or the shared memory change.
 group::Meeting meeting_for(const Identity& identity, const Tuning& tuning) {
-  return {identity.name, identity.rank, identity.size, "collective protocol 3",
+  return {identity.name, identity.rank, identity.size, "collective protocol 4",
           Mailboxes::shared_bytes(identity.size, tuning)};
 }
 

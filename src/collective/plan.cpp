@@ -77,6 +77,14 @@ void set_ranges(const Call& call, Arguments& arguments, unsigned rank) {
   }
 }
 
+/// For a call in which all data goes from the root, or to it.
+void set_roles_around_root(const Call& call, Arguments& arguments) {
+  const bool is_root = arguments.rank == call.root;
+  arguments.only_reads = call.kind == reduce ? is_root : !is_root;
+  for (unsigned rank = 0; rank < arguments.ranks; ++rank)
+    arguments.peers[rank].is_bystander = !is_root && rank != call.root;
+}
+
 /// Each of the next three returns the size of a chunk.
 std::size_t plan_low_latency(Plan& plan, const Tuning& tuning) {
   // A block with less than this to do would finish no sooner.
@@ -96,11 +104,12 @@ std::size_t plan_pipelined(Plan& plan, const Call& call, const Tuning& tuning) {
   const std::size_t peers = has_root ? 1 : std::max(arguments.ranks - 1, 1U);
   const std::size_t least = std::bit_floor(tuning.least_step / peers);
   const std::size_t most = std::bit_floor(tuning.slot_bytes / 2 / peers);
-  // Several ranks that write at full speed would hold up the loads of the one that reads. It takes three at half speed
-  // to fill its link.
-  const unsigned writer_divisor = has_root && call.kind == reduce && arguments.ranks > 3 ? 2 : 1;
-  plan.lanes = divide_up(tuning.lanes, writer_divisor);
-  arguments.senders = round_up(tuning.senders / writer_divisor, warp_threads);
+  // Several ranks that write at full speed would hold up the loads of the one that reads. Three that have one sending
+  // warp in half of their lanes are enough to fill its link.
+  const bool has_many_writers = has_root && call.kind == reduce && arguments.ranks > 3;
+  plan.lanes = has_many_writers ? divide_up(tuning.lanes, 2U) : tuning.lanes;
+  arguments.senders = has_many_writers ? warp_threads : tuning.senders;
+  if (has_root) set_roles_around_root(call, arguments);
   const std::size_t share = divide_up(plan.part_bytes, plan.lanes);
   // With unequal parts, the ranks have no length in common.
   const std::size_t wanted = arguments.unequal ? most : std::max(std::min(share, least), share / tuning.steps);

@@ -19,6 +19,10 @@ DEVICE void fence_block() { asm volatile("membar.cta;" ::: "memory"); }
 DEVICE void fence_gpu() { asm volatile("membar.gl;" ::: "memory"); }
 DEVICE void fence_system() { asm volatile("membar.sys;" ::: "memory"); }
 
+/// Brings about `prefetched_bytes` of the GPU's memory into its L2 cache, without waiting for them.
+DEVICE void prefetch(Word address) { asm volatile("prefetch.L2 [%0];" ::"l"(address)); }
+inline constexpr unsigned prefetched_bytes = 64;
+
 DEVICE void pause_for_cycles(unsigned cycles) {
   const auto now = [] { return static_cast<unsigned>(__nvvm_read_ptx_sreg_clock()); };
   for (const unsigned start = now(); now() - start < cycles;) {

@@ -103,6 +103,41 @@ TEST(CollectivePlan, AReduceHalvesItsLanesOnlyWithThreeWritersOrMore) {
   EXPECT_EQ((std::array{lanes_among(2), lanes_among(3), lanes_among(4)}), (std::array{16U, 16U, 8U}));
 }
 
+TEST(CollectivePlan, LeavesOutAFenceOrAWaitOnlyWhereNoDataDependsOnIt) {
+  constexpr unsigned ranks = 4;
+  unsigned readers = 0;
+  unsigned bystanders = 0;
+  for (const Kind kind :
+       {Kind::all_reduce, Kind::all_gather, Kind::reduce_scatter, Kind::broadcast, Kind::reduce, Kind::all_to_all}) {
+    for (const std::size_t shard_for_root_from : {std::size_t{0}, SIZE_MAX}) {
+      std::array<Arguments, ranks> all{};
+      for (unsigned rank = 0; rank < ranks; ++rank) {
+        Arguments common{.rank = rank, .ranks = ranks};
+        for (unsigned peer = 0; peer < ranks; ++peer) common.peers[peer].outbox = peer + 1;
+        all.at(rank) = make_plan({.kind = kind, .bytes = base::mib, .root = 2}, common,
+                                 {.shard_for_root_from = shard_for_root_from}, 0)
+                           .arguments;
+      }
+      const auto sends = [&](unsigned from, unsigned to) {
+        return all.at(from).peers[to].send.bytes != 0 || all.at(from).peers[to].gets_result;
+      };
+      for (unsigned pair = 0; pair < ranks * ranks; ++pair) {
+        const unsigned rank = pair / ranks;
+        const unsigned peer = pair % ranks;
+        if (rank == peer) continue;
+        const bool is_bystander = all.at(rank).peers[peer].is_bystander;
+        EXPECT_FALSE(all.at(rank).only_reads && sends(rank, peer));
+        EXPECT_FALSE(is_bystander && (sends(rank, peer) || sends(peer, rank)));
+        readers += all.at(rank).only_reads ? 1 : 0;
+        bystanders += is_bystander ? 1 : 0;
+      }
+    }
+  }
+  // There are two broadcasts, and one reduce without shards.
+  EXPECT_EQ(readers, (3 + 3 + 1) * (ranks - 1));
+  EXPECT_EQ(bystanders, 3 * 6U);
+}
+
 TEST(Collective, ManyRanksWork) {
   // A real GPU has too few hardware queues for the streams of so many ranks.
   const unsigned size = simulator() != nullptr ? max_ranks : 8;

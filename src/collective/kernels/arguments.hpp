@@ -91,6 +91,9 @@ struct Peer {
   unsigned sent_signature;      ///< Describes the call. It travels in each flag.
   unsigned expected_signature;  ///< What the peer's flags carry if it has made the matching call.
   bool gets_result;             ///< With `gathers`, this rank's result is written to the peer's outbox.
+  /// No data passes between it and this rank, and each of them waits for a root. So this rank waits for it only until
+  /// it has shown that it makes the same call.
+  bool is_bystander;
 };
 
 struct Arguments {
@@ -112,10 +115,11 @@ struct Arguments {
   unsigned extra_steps;  ///< The steps that each lane makes after its last chunk.
   unsigned senders;      ///< How many threads of the pipelined kernel send.
 
-  bool reduces;   ///< What arrives is combined with this rank's own `send` range, rather than copied.
-  bool gathers;   ///< Each rank reduces one shard and passes it on. The peers' `receive` ranges are for those results.
-  bool unequal;   ///< The ranks make different numbers of steps, so each says when it has finished.
-  bool has_lane;  ///< An earlier kernel of this call has kept the lane for it.
+  bool reduces;  ///< What arrives is combined with this rank's own `send` range, rather than copied.
+  bool gathers;  ///< Each rank reduces one shard and passes it on. The peers' `receive` ranges are for those results.
+  bool unequal;  ///< The ranks make different numbers of steps, so each says when it has finished.
+  bool only_reads;  ///< This rank writes no data to any mailbox, so its flags need no fence.
+  bool has_lane;    ///< An earlier kernel of this call has kept the lane for it.
   bool keeps_lane;  ///< A later kernel of this call releases the lane.
   Arithmetic arithmetic;
   Peer peers[max_ranks];

@@ -30,6 +30,7 @@ class PipelinedSteps {
       if (rank == arguments_.rank) continue;
       const Peer& peer = arguments_.peers[rank];
       const Word part = part_in(peer.outbox, step, rank);
+      if (group.size == warp_threads) prefetch_chunk(group, peer.send, step + 1);
       group.for_each(bytes_in_chunk(arguments_, peer.send, position), vector_bytes, [&](unsigned offset) {
         store_volatile(part + offset, load_vector(peer.send, position + offset));
       });
@@ -46,6 +47,13 @@ class PipelinedSteps {
   }
 
  private:
+  /// A lone sending warp keeps its pace only if its source is in the GPU's cache.
+  DEVICE void prefetch_chunk(ThreadGroup group, Range range, unsigned step) const {
+    const Word position = position_of(arguments_, step);
+    group.for_each(bytes_in_chunk(arguments_, range, position), prefetched_bytes,
+                   [&](unsigned offset) { prefetch(range.address + position + offset); });
+  }
+
   [[nodiscard]] DEVICE Word part_in(Word mailbox, unsigned step, unsigned part) const {
     const Word slot = block_index() * slot_count + (first_step_ + step) % slot_count;
     return mailbox + arguments_.slots_offset + slot * arguments_.slot_bytes + Word{part} * arguments_.part_bytes;
@@ -146,7 +154,8 @@ class PipelinedCall {
       // A poll takes some of the link from the data, so there is none while enough steps are known to have arrived.
       const unsigned read = slowest_of(first_receiving_warp(), warps());
       if (read < steps_ && seen > read + 1) return Poll::advanced;
-      const unsigned count = lane_.read_flag(peer);
+      const unsigned flag = lane_.read_flag(peer);
+      const unsigned count = flag != 0 && arguments_.peers[peer].is_bystander ? steps_ : flag;
       if (count == seen) return Poll::unchanged;
       fence_block();
       progress_.of_rank[peer] = seen = count;
@@ -164,6 +173,11 @@ class PipelinedCall {
       const unsigned count = has_finished ? finished : written;
       if (count == raised) continue;
       raised = count;
+      if (arguments_.only_reads) {
+        if (rank == arguments_.rank) progress_.of_rank[rank] = count;
+        if (rank != arguments_.rank) lane_.raise_flag(rank, count);
+        continue;
+      }
       fence_block();
       if (rank == arguments_.rank) progress_.of_rank[rank] = count;
       fence_system();

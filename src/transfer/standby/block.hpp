@@ -37,7 +37,6 @@ DEVICE void copy_with_warps(const Copy& copy, unsigned first_warp) {
 /// GPU's cache, so that the one writer is not held up by its loads.
 DEVICE void download_streamed(const Copy& copy, volatile unsigned& count, StandbyShared& shared) {
   constexpr unsigned step = 4 * warp_size * sizeof(Quad);
-  constexpr unsigned fetched_at_once = 64;
   const auto bytes = static_cast<unsigned>(copy.bytes);
   const unsigned warp = thread_index() / warp_size;
   if (thread_index() == 0) {
@@ -58,10 +57,10 @@ DEVICE void download_streamed(const Copy& copy, volatile unsigned& count, Standb
       if (thread_index() == warp_size) shared.written = start + step < bytes ? start + step : bytes;
     }
   } else if (warp > 1) {
-    const unsigned stride = (block_size() - 2 * warp_size) * fetched_at_once;
+    const unsigned stride = (block_size() - 2 * warp_size) * prefetched_bytes;
 #pragma nounroll
-    for (unsigned offset = (thread_index() - 2 * warp_size) * fetched_at_once; offset < bytes; offset += stride)
-      static_cast<void>(+*reinterpret_cast<const volatile char*>(copy.src + offset));
+    for (unsigned offset = (thread_index() - 2 * warp_size) * prefetched_bytes; offset < bytes; offset += stride)
+      prefetch(copy.src + offset);
   }
 }
 
