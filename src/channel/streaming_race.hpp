@@ -25,14 +25,14 @@ class StreamingRace {
 
   /// Call it once for each message that suits streaming.
   [[nodiscard]] bool should_offer(std::size_t bytes) {
-    const auto& [chunked, streamed] = by_size_[std::bit_width(bytes)];
+    const auto& [chunked, streamed] = by_size_[size_class(bytes)];
     const bool may_be_faster = streamed.count < tries || streamed.best < chunked.best;
     return chunked.count >= tries && may_be_faster && backoff_.try_attempt();
   }
 
   /// `time` runs from the start of the message's download to the end of its upload.
   void note(std::size_t bytes, Outcome outcome, base::Clock::duration time) {
-    auto& [chunked, streamed] = by_size_[std::bit_width(bytes)];
+    auto& [chunked, streamed] = by_size_[size_class(bytes)];
     if (outcome == Outcome::not_followed) {
       backoff_.note_miss();
       return;
@@ -53,7 +53,10 @@ class StreamingRace {
     Times streamed;
   };
 
-  std::map<std::size_t, BothWays> by_size_;  ///< Sizes within the same power of two share an entry.
+  /// Sizes that round up to the same power of two are raced as one.
+  static std::size_t size_class(std::size_t bytes) { return std::bit_ceil(bytes); }
+
+  std::map<std::size_t, BothWays> by_size_;
   base::Backoff backoff_;
 };
 

@@ -23,7 +23,7 @@ TEST(StreamingRace, KeepsTheFasterWayForEachSize) {
   StreamingRace race;
   EXPECT_EQ(ways_of(race, 1 << 20, 9, 60, 50), "cccssssss");
   EXPECT_EQ(ways_of(race, 4 << 20, 9, 150, 400), "cccsssccc");
-  EXPECT_EQ(ways_of(race, (1 << 20) + 99, 2, 60, 50), "ss");
+  EXPECT_EQ(ways_of(race, (1 << 20) - 99, 2, 60, 50), "ss");
 }
 
 TEST(StreamingRace, IsNotMisledByMessagesThatWereHeldUp) {

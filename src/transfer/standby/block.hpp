@@ -57,10 +57,11 @@ DEVICE void download_streamed(const Copy& copy, volatile unsigned& count, Standb
       if (thread_index() == warp_size) shared.written = start + step < bytes ? start + step : bytes;
     }
   } else if (warp > 1) {
+    // These are loads, because so many prefetches at once leave much of the source out of the cache.
     const unsigned stride = (block_size() - 2 * warp_size) * prefetched_bytes;
 #pragma nounroll
     for (unsigned offset = (thread_index() - 2 * warp_size) * prefetched_bytes; offset < bytes; offset += stride)
-      prefetch(copy.src + offset);
+      static_cast<void>(+*reinterpret_cast<const volatile char*>(copy.src + offset));
   }
 }
 
