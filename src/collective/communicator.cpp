@@ -162,11 +162,15 @@ void Communicator::shard_for_root_from(std::size_t bytes) {
   tuning_.shard_for_root_from = bytes;
 }
 
-bool Communicator::can_use_copy_engines() const {
+bool Communicator::do_ranks_share_a_process(bool and_a_gpu) const {
   std::set<std::pair<pid_t, std::string>> places;
   for (unsigned rank = 0; rank < roster_.size(); ++rank)
-    places.emplace(roster_.process_of(rank), has_own_thread_ ? gpus_[rank] : "");
-  return !mailboxes().has_pushes() && places.size() == roster_.size() && roster_.size() > 1;
+    places.emplace(roster_.process_of(rank), and_a_gpu ? gpus_[rank] : "");
+  return places.size() < roster_.size();
+}
+
+bool Communicator::can_use_copy_engines() const {
+  return !mailboxes().has_pushes() && !do_ranks_share_a_process(has_own_thread_) && roster_.size() > 1;
 }
 
 void Communicator::use_copy_engines_from(std::optional<std::size_t> part_bytes) {

@@ -146,6 +146,17 @@ TEST(Collective, ManyRanksWork) {
   EXPECT_EQ(run_once(script, script.make_data(1), ranks), "");
 }
 
+TEST(Collective, JoiningTimesNothingAmongRanksWhoseStreamsMayShareAHardwareQueue) {
+  if (simulator() == nullptr || driver::device_count() < 3) GTEST_SKIP() << "it needs three simulated GPUs";
+  const auto timings_with = [](const std::function<CUcontext(unsigned)>& context_of) {
+    simulator()->reset();
+    const Ranks ranks(3, options_with(tiny, 0), Ranks::Start::tested, context_of);
+    return simulator()->calls("cuEventElapsedTime");
+  };
+  EXPECT_NE(timings_with(context_of_rank), 0U);
+  EXPECT_EQ(timings_with([](unsigned rank) { return context_of_rank(rank % 2); }), 0U);
+}
+
 // A real GPU runs 100,000 calls in all, with the sizes of the product.
 TEST(Collective, StaysRightOverManyMixedCalls) {
   const bool real = simulator() == nullptr;
