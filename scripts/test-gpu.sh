@@ -52,7 +52,7 @@ test_mpi() {
     # With a context that is made before MPI_Init, kernels wait for short copies through host memory.
     step_under_mps "${layer[@]}" tests/mpi-calls-openmpi 1 round-trips collectives
     step_under_mps env GPUPEER_ROUTE=staged "${layer[@]}" tests/mpi-messages-openmpi \
-      --gtest_filter='Rules.*:Requests.*:Ordering*:Random.*:Standby.AChain*' cuda-first
+      --gtest_filter='Rules.*:Requests.*:Ordering*:Random.*:Standby.APingPong*' cuda-first
   else
     skip "MPI's collectives under MPS, which is not installed"
   fi

@@ -119,7 +119,7 @@ void try_tuning(int ranks, const std::string& text) {
 int main(int argc, char** argv) try {
   const std::vector<std::string> words(argv + 1, argv + argc);
   const int ranks = std::stoi(words.at(0));
-  // Ranks that share a GPU must not share a hardware queue.
+  // This makes it less likely that ranks share a hardware queue, where their graphs would hold each other up.
   ::setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 0);
   if (words.size() > 1 && words[1] == "--tunings") {
     fmt::print("All-reduce among {} ranks, in microseconds, at 4 KiB and each fourfold up to 64 MiB\n", ranks);

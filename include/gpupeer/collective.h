@@ -27,9 +27,10 @@
  *
  * Waiting kernels. A rank's kernel occupies up to 16 multiprocessors, and at most a quarter of the GPU's, until the
  * others arrive. A thread that has several ranks must make each one's call before it waits for any, or
- * does anything that waits for a whole GPU, such as cudaFree. Ranks of one process that share a GPU should all make
- * one call before any makes the next, because the driver may put their streams in one hardware queue. Raising
- * CUDA_DEVICE_MAX_CONNECTIONS makes that rarer.
+ * does anything that waits for a whole GPU, such as cudaFree. Ranks of one process that share a GPU need a stream
+ * each, and should all make one call before any makes the next. The driver may put their streams in one hardware queue,
+ * where one rank's second call would hold up another's first until the timeout. A graph of several calls has that risk
+ * too. Raising CUDA_DEVICE_MAX_CONNECTIONS makes it smaller.
  *
  * Memory. Each rank pins up to 4.5 MiB for every rank of the group, within the budget that docs/api.md describes. It
  * takes as much GPU memory for each rank that pushes to it.

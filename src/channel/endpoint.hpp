@@ -146,7 +146,7 @@ class Endpoint {
   bool start_ipc_copy(CopyQueue& queue, const OperationRef& operation, const BufferHandle& remote);
   MappingCache::Ref map(Operation& operation, const BufferHandle& remote, std::size_t bytes);
   void add_ipc_copy(CopyQueue& queue, QueuedCopy entry);
-  void post_accept(const OperationRef& receive, Method method, const BufferHandle& memory, bool agrees_to_stream);
+  void post_accept(const OperationRef& receive, Method method, const BufferHandle& memory, bool can_stream);
   void note_streaming_outcome(const ControlMessage& received);
   bool start_streaming(const OperationRef& send);
   void fill_ring();
@@ -182,7 +182,7 @@ class Endpoint {
     std::size_t raced_bytes = 0;  ///< Its size, if it suits streaming and so counts in the StreamingRace.
     bool offers_streaming = false;
     bool is_streaming_agreed = false;  ///< Cleared once the first copy has been tried.
-    std::uint64_t accepted_at = 0;     ///< As a `time_for_peer`.
+    std::uint64_t accepted_at = 0;     ///< A `timestamp`, which is taken only if the receiver could stream it.
   };
   std::array<Sending, offer_ids> sending_;
   std::array<OperationRef, offer_ids> receiving_;

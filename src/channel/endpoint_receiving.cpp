@@ -53,23 +53,22 @@ AcceptResult Endpoint::accept(const Offer& offer, const OperationRef& receive, s
   receive->peer_may_access = choice->method == Method::push;
   receiving_.at(offer.offer_id) = receive;
   ++receives_;
-  bool agrees_to_stream = false;
+  bool can_stream = false;
   if (choice->method == Method::ring && receives_ <= transfer::StandbyKernel::most_copies && !ring_in_.unpinnable() &&
       methods_.suits_standby(offer.memory.gpu, memory.gpu, *receive)) {
     // Several long messages overlap with each other anyway, and copy engines then move them faster than kernels do.
     const bool is_alone = receives_ == 1 && receives_to_accept == 1 && has_no_sends;
-    const bool is_streamed = is_alone && offer.offers_streaming && suits_streaming(*receive);
-    inward_.expect(receive, is_streamed);
-    agrees_to_stream = is_streamed && inward_.idle_kernel_for(receive) != nullptr;
+    can_stream = is_alone && suits_streaming(*receive);
+    inward_.expect(receive, can_stream && offer.offers_streaming);
+    if (offer.offers_streaming && inward_.idle_kernel_for(receive) == nullptr) can_stream = false;
   }
   if (choice->method != Method::pull || !start_ipc_copy(inward_, receive, offer.memory))
-    post_accept(receive, choice->method, memory, agrees_to_stream);
+    post_accept(receive, choice->method, memory, can_stream);
   methods_.announce(offer.memory, memory, receive->route);
   return AcceptResult::taken;
 }
 
-void Endpoint::post_accept(const OperationRef& receive, Method method, const BufferHandle& memory,
-                           bool agrees_to_stream) {
+void Endpoint::post_accept(const OperationRef& receive, Method method, const BufferHandle& memory, bool can_stream) {
   ControlMessage message{ControlType::accept, *receive->offer_id, receive->bytes};
   message.memory = method == Method::push ? memory : BufferHandle{memory.gpu};
   if (method == Method::gpu_ring) {
@@ -80,7 +79,7 @@ void Endpoint::post_accept(const OperationRef& receive, Method method, const Buf
       receive->route = {transfer::RouteKind::staged, "there is no GPU memory that both processes can map"};
     }
   }
-  message.with_streaming = agrees_to_stream ? 1 : 0;
+  message.with_streaming = can_stream ? 1 : 0;
   message.route = routes_.write(receive->route);
   post(message);
 }
@@ -140,7 +139,7 @@ void Endpoint::on_inward_copy_finished(QueuedCopy& entry) {
   if (!entry.last) return;
   const std::uint32_t offer_id = *entry.operation->offer_id;
   const bool has_followed = entry.counts != 0 && entry.made_by_standby;
-  const std::uint64_t time = entry.mapping ? 0 : time_for_peer();
+  const std::uint64_t time = suits_streaming(*entry.operation) ? timestamp() : 0;
   post({ControlType::received, offer_id, 0, time, routes_.write(entry.operation->route), has_followed ? 1U : 0U});
   finish_receive(offer_id);
 }

@@ -105,7 +105,7 @@ void Endpoint::handle_answer(const ControlMessage& message) {
   if (send) send->route = routes_.read(message.route);
   if (message.type == ControlType::received) {
     if (sending.phase == Sending::Phase::offered) expects_downloads_ = false;
-    if (sending.raced_bytes != 0 && sending.phase == Sending::Phase::sent) note_streaming_outcome(message);
+    if (sending.raced_bytes != 0) note_streaming_outcome(message);
     finish_send(message.offer_id);
     return;
   }
@@ -121,15 +121,17 @@ void Endpoint::handle_answer(const ControlMessage& message) {
     awaiting_gpu_ring_.push_back({send, mapping, mapping->base.get() + message.memory.offset});
     return;
   }
-  sending.is_streaming_agreed = sending.offers_streaming && message.with_streaming != 0;
-  if (sending.raced_bytes != 0) sending.accepted_at = time_for_peer();
+  const bool could_stream = message.with_streaming != 0 && send->context != nullptr;
+  sending.is_streaming_agreed = could_stream && sending.offers_streaming;
+  if (could_stream) sending.accepted_at = timestamp();
   awaiting_ring_.push_back(send);
 }
 
 void Endpoint::note_streaming_outcome(const ControlMessage& received) {
   using enum StreamingRace::Outcome;
   const Sending& sending = sending_.at(received.offer_id);
-  const auto outcome_of_offer = received.with_streaming != 0 ? streamed : not_followed;
+  if (!sending.offers_streaming && sending.accepted_at == 0) return;
+  const auto outcome_of_offer = sending.accepted_at != 0 && received.with_streaming != 0 ? streamed : not_followed;
   streaming_race_.note(sending.raced_bytes, sending.offers_streaming ? outcome_of_offer : not_offered,
                        Clock::duration(static_cast<Clock::rep>(received.position - sending.accepted_at)));
 }

@@ -162,15 +162,17 @@ void Communicator::shard_for_root_from(std::size_t bytes) {
   tuning_.shard_for_root_from = bytes;
 }
 
-bool Communicator::do_ranks_share_a_process(bool and_a_gpu) const {
+bool Communicator::may_ranks_share_a_queue() const {
   std::set<std::pair<pid_t, std::string>> places;
-  for (unsigned rank = 0; rank < roster_.size(); ++rank)
-    places.emplace(roster_.process_of(rank), and_a_gpu ? gpus_[rank] : "");
+  for (unsigned rank = 0; rank < roster_.size(); ++rank) places.emplace(roster_.process_of(rank), gpus_[rank]);
   return places.size() < roster_.size();
 }
 
 bool Communicator::can_use_copy_engines() const {
-  return !mailboxes().has_pushes() && !do_ranks_share_a_process(has_own_thread_) && roster_.size() > 1;
+  std::set<pid_t> processes;
+  for (unsigned rank = 0; rank < roster_.size(); ++rank) processes.insert(roster_.process_of(rank));
+  const bool are_apart = has_own_thread_ ? !may_ranks_share_a_queue() : processes.size() == roster_.size();
+  return are_apart && !mailboxes().has_pushes() && roster_.size() > 1;
 }
 
 void Communicator::use_copy_engines_from(std::optional<std::size_t> part_bytes) {

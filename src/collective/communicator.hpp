@@ -61,7 +61,7 @@ class Communicator {
   /// Sets the time limits of later calls. See `Arguments::hold_ns`.
   void set_limits(std::chrono::milliseconds timeout, std::chrono::milliseconds hold = {});
   /// Whether some ranks are in one process and on one GPU. The driver may give their streams the same hardware queue.
-  [[nodiscard]] bool may_ranks_share_a_queue() const { return do_ranks_share_a_process(true); }
+  [[nodiscard]] bool may_ranks_share_a_queue() const;
   /// Whether the group could use copy engines. Ranks that share a thread or a context cannot, because one rank's many
   /// copies may hold up the next rank's, for which they wait.
   [[nodiscard]] bool can_use_copy_engines() const;
@@ -89,7 +89,6 @@ class Communicator {
   };
 
   void introduce();
-  [[nodiscard]] bool do_ranks_share_a_process(bool and_a_gpu) const;
   void order_after_last_call(CUstream stream, std::optional<std::uint64_t> capture) const;
   void note_last_call(CUstream stream, std::optional<std::uint64_t> capture);
 

@@ -72,11 +72,6 @@ void race_copy_engines(Communicator& communicator) {
 void race_shards_for_root(Communicator& communicator) {
   constexpr int repeats = 4;
   constexpr std::size_t never = SIZE_MAX;
-  // A timing queues several calls at once. In a shared queue, one rank's second call would hold up another's first.
-  if (communicator.may_ranks_share_a_queue()) {
-    communicator.shard_for_root_from(never);
-    return;
-  }
   const std::size_t least = communicator.tuning().shard_from;
   const std::size_t most = 16 * least;
   Trial trial(communicator, most);

@@ -104,11 +104,12 @@ std::size_t plan_pipelined(Plan& plan, const Call& call, const Tuning& tuning) {
   const std::size_t peers = has_root ? 1 : std::max(arguments.ranks - 1, 1U);
   const std::size_t least = std::bit_floor(tuning.least_step / peers);
   const std::size_t most = std::bit_floor(tuning.slot_bytes / 2 / peers);
-  // Several ranks that write at full speed would hold up the loads of the one that reads. Three that have one sending
-  // warp in half of their lanes are enough to fill its link.
-  const bool has_many_writers = has_root && call.kind == reduce && arguments.ranks > 3;
-  plan.lanes = has_many_writers ? divide_up(tuning.lanes, 2U) : tuning.lanes;
-  arguments.senders = has_many_writers ? warp_threads : tuning.senders;
+  // Several ranks that write at full speed would hold up the loads of the one that reads. It takes three at half speed
+  // to fill its link. In a long call, one warp that prefetches its source is enough for that.
+  const unsigned writer_divisor = has_root && call.kind == reduce && arguments.ranks > 3 ? 2 : 1;
+  const bool sends_with_one_warp = writer_divisor != 1 && plan.part_bytes >= 512 * base::kib;
+  plan.lanes = divide_up(tuning.lanes, writer_divisor);
+  arguments.senders = sends_with_one_warp ? warp_threads : round_up(tuning.senders / writer_divisor, warp_threads);
   if (has_root) set_roles_around_root(call, arguments);
   const std::size_t share = divide_up(plan.part_bytes, plan.lanes);
   // With unequal parts, the ranks have no length in common.

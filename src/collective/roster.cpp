@@ -57,9 +57,12 @@ std::vector<const std::byte*> Roster::exchange_bytes(std::span<const std::byte> 
   std::ranges::copy(mine, member(rank()).values.at(number % 2).begin());
   member(rank()).exchanges = number;
   const auto deadline = base::Deadline::ignoring_pauses(timeout_);
+  // A Trial exchanges between the calls that it times, where even the shortest sleep would show.
+  const auto end_of_spin = base::Clock::now() + std::chrono::microseconds(200);
   std::vector<const std::byte*> places;
   for (unsigned other = 0; other < size(); ++other) {
     const auto has_come = [&] { return member(other).exchanges.load() >= number; };
+    while (!has_come() && base::Clock::now() < end_of_spin) std::this_thread::yield();
     if (!deadline.wait_for([&] { return has_come() || state_of(other) != 0; }))
       mark(rank(), make_state(Stop::timed_out, other));
     if (!has_come()) throw_cause(state_of(other) != 0 ? other : rank());

@@ -88,13 +88,24 @@ std::vector<unsigned> Trial::wrong_parts_of(const Call& call, const Run& run) {
 }
 
 double Trial::time(const Call& call, const Run& run, int repeats) {
+  // In a shared hardware queue, whatever follows one rank's call would hold up another rank's part in that call.
+  const bool goes_in_step = communicator_.may_ranks_share_a_queue();
+  const auto let_all_queue_it = [&] {
+    if (goes_in_step) communicator_.roster().barrier();
+  };
   // The first call warms up. After one with a root, some ranks could start early, so an all-reduce brings all into
   // step.
   communicator_.roster().barrier();
   run(call, stream_.get());
+  let_all_queue_it();
   communicator_.run(make_call(Kind::all_reduce, sizeof(float)), stream_.get());
+  let_all_queue_it();
   cuda().event_record(start_.get(), stream_.get());
-  for (int repeat = 0; repeat < repeats; ++repeat) run(call, stream_.get());
+  let_all_queue_it();
+  for (int repeat = 0; repeat < repeats; ++repeat) {
+    run(call, stream_.get());
+    let_all_queue_it();
+  }
   cuda().event_record(stop_.get(), stream_.get());
   finish();
   return std::ranges::max(communicator_.roster().exchange(driver::seconds_between(start_, stop_) / repeats));

@@ -34,6 +34,15 @@ TEST(StreamingRace, IsNotMisledByMessagesThatWereHeldUp) {
   EXPECT_EQ(ways_of(race, 2 << 20, 4, 100, 9000), "ssss");
 }
 
+TEST(StreamingRace, RecoversFromASpellThatHeldUpAllTriesOfOneWay) {
+  constexpr int sends = StreamingRace::sends_between_races;
+  StreamingRace race;
+  EXPECT_EQ(ways_of(race, 1 << 20, 6, 60, 9000), "cccsss");
+  EXPECT_EQ(ways_of(race, 1 << 20, sends + 2, 60, 50), std::string(sends - 3, 'c') + "sssss");
+  EXPECT_EQ(ways_of(race, 2 << 20, 3, 9000, 0), "ccc");
+  EXPECT_EQ(ways_of(race, 2 << 20, sends + 5, 100, 200), std::string(sends - 3, 's') + "cccssscc");
+}
+
 TEST(StreamingRace, OffersEverMoreSeldomWhileTheReceiverDoesNotFollowAndRecovers) {
   StreamingRace race;
   EXPECT_EQ(ways_of(race, 1 << 20, 10, 60, 0), "cccxcxcccx");

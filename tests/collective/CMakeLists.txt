@@ -7,6 +7,9 @@ gpupeer_test(collective MACHINE tests/collective/machines/four-gpus.json)
 gpupeer_test(collective.threads PROGRAM collective MACHINE tests/collective/machines/four-gpus.json
   FILTER CollectiveFailure.*:CollectiveOrder.* THREADED)
 
+# tests/e2e/test_fences.py reads this.
+gpupeer_kernels(collective_test writing_rank.cu)
+
 # The programs that tests/e2e/test_collectives.py and test_fast_nccl.py start.
 add_executable(collective-rank rank.cpp)
 target_include_directories(collective-rank PRIVATE ${PROJECT_SOURCE_DIR}/tests)

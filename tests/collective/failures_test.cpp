@@ -116,6 +116,52 @@ TEST_F(CollectiveFailure, ARankThatClosesAfterItsPartFailsNobody) {
   for (const unsigned rank : {0, 1}) EXPECT_NO_THROW(ranks[rank].roster().check());
 }
 
+/// A broadcast or a reduce with rank 0 as its root, in which ranks 1 and 2 exchange no data.
+// NOLINTNEXTLINE(misc-multiple-inheritance): that is how GoogleTest gives a fixture parameters.
+class CollectiveAroundARoot : public CollectiveFailure, public testing::WithParamInterface<Kind> {
+ protected:
+  CollectiveAroundARoot() {
+    for (unsigned rank = 0; rank < 3; ++rank) {
+      ranks[rank].shard_for_root_from(SIZE_MAX);
+      calls.push_back(call_of(rank, room, GetParam()));
+    }
+  }
+  void expect_error(unsigned rank, const char* reason) const {
+    EXPECT_THAT([&] { ranks[rank].roster().check(); }, ThrowsMessage<base::Error>(HasSubstr(reason))) << rank;
+  }
+
+  std::vector<Call> calls;
+};
+
+TEST_P(CollectiveAroundARoot, ARankThatNamesAnotherRootFailsEveryRank) {
+  calls[2].root = 1;
+  run_together(calls);
+  ranks.synchronize();
+  for (unsigned rank = 0; rank < 3; ++rank) expect_error(rank, "and 2 made different calls");
+}
+
+TEST_P(CollectiveAroundARoot, ARankThatAbortsAfterItHasBegunFailsEveryRank) {
+  if (simulator() == nullptr) GTEST_SKIP() << "ranks are left waiting only on the simulator";
+  {
+    const Hold hold(ranks, {0});
+    for (unsigned rank = 0; rank < 3; ++rank) run(rank, calls[rank]);
+    EXPECT_FALSE(ranks[2].wait(base::Deadline(200ms)));
+    ranks[2].abort();
+    EXPECT_TRUE(ranks[2].wait(base::Deadline(60s)));
+  }
+  ranks.synchronize();
+  for (const unsigned rank : {0, 1}) expect_error(rank, "rank 2 has aborted");
+}
+
+TEST_P(CollectiveAroundARoot, ARankThatClosesAfterItsPartFailsNobody) {
+  run_together(calls);
+  ranks.close(2);
+  ranks.synchronize();
+  for (const unsigned rank : {0, 1}) EXPECT_NO_THROW(ranks[rank].roster().check());
+}
+
+INSTANTIATE_TEST_SUITE_P(Kinds, CollectiveAroundARoot, testing::Values(Kind::broadcast, Kind::reduce));
+
 TEST_F(CollectiveFailure, AWaitEndsAtTheTimeout) {
   ranks[0].set_limits(100ms);
   for (const unsigned rank : {0, 1}) run(rank, call_of(rank, 64));

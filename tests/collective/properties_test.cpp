@@ -2,6 +2,7 @@
 
 #include "collective/ranks.hpp"
 #include "collective/script.hpp"
+#include "collective/trial.hpp"
 
 namespace gpupeer::collective {
 namespace {
@@ -146,15 +147,24 @@ TEST(Collective, ManyRanksWork) {
   EXPECT_EQ(run_once(script, script.make_data(1), ranks), "");
 }
 
-TEST(Collective, JoiningTimesNothingAmongRanksWhoseStreamsMayShareAHardwareQueue) {
-  if (simulator() == nullptr || driver::device_count() < 3) GTEST_SKIP() << "it needs three simulated GPUs";
-  const auto timings_with = [](const std::function<CUcontext(unsigned)>& context_of) {
-    simulator()->reset();
-    const Ranks ranks(3, options_with(tiny, 0), Ranks::Start::tested, context_of);
-    return simulator()->calls("cuEventElapsedTime");
+TEST(Collective, RanksThatMayShareAHardwareQueueAllQueueATimedCallBeforeAnyQueuesTheNext) {
+  const Ranks ranks(2, options_with(tiny, 0), Ranks::Start::untested, [](unsigned) { return context_of_rank(0); });
+  std::array<std::atomic<int>, 2> queued{};
+  const auto time_as = [&](unsigned rank) {
+    const driver::ContextScope scope(ranks[rank].context());
+    Trial trial(ranks[rank], 64);
+    const auto run = [&](const Call& call, CUstream stream) {
+      if (rank == 1) std::this_thread::sleep_for(std::chrono::milliseconds(5));
+      EXPECT_GE(queued.at(1 - rank), queued.at(rank));
+      ranks[rank].run(call, stream);
+      ++queued.at(rank);
+    };
+    static_cast<void>(trial.time(trial.make_call(Kind::all_reduce, 64), run, 4));
   };
-  EXPECT_NE(timings_with(context_of_rank), 0U);
-  EXPECT_EQ(timings_with([](unsigned rank) { return context_of_rank(rank % 2); }), 0U);
+  auto slow = std::async(std::launch::async, time_as, 1);
+  time_as(0);
+  slow.get();
+  EXPECT_EQ(queued[0], 5);
 }
 
 // A real GPU runs 100,000 calls in all, with the sizes of the product.

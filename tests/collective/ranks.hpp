@@ -13,8 +13,8 @@ namespace gpupeer::collective {
 
 using transfer::simulator;
 
-// With fewer hardware queues than streams, one rank's kernel could be queued behind another's that waits for it.
-inline const int has_enough_queues = ::setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 1);
+// More hardware queues make it less likely that one rank's graph is queued behind another's that waits for it.
+inline const int has_more_queues = ::setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 1);
 
 /// So small that a few kilobytes use every protocol and wrap around the slots.
 inline constexpr Tuning tiny{.lanes = 2,

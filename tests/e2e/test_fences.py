@@ -66,8 +66,10 @@ def test_a_collectives_warp_counts_a_step_only_behind_a_barrier_and_a_fence():
     assert always_passes(pipelined(), "st.volatile.v2.u64", ("bar.warp.sync", "membar.cta"), "st.volatile.shared.u32")
 
 
-def test_a_collective_raises_its_flag_only_behind_a_fence_for_the_whole_system():
+def test_a_rank_that_writes_data_raises_its_flag_only_behind_a_fence_for_the_whole_system():
     assert always_passes(pipelined(), "membar.cta", ("membar.sys",), "st.volatile.u64")
+    writer = body_of("../tests/collective/writing_rank.ptx", "writing_rank")
+    assert always_passes(writer, "ld.volatile.shared.u32", ("membar.sys",), "st.volatile.u64")
 
 
 def test_a_copy_is_reported_only_behind_a_barrier_and_a_fence():

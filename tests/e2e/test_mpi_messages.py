@@ -38,6 +38,20 @@ def test_kernels_wait_for_staged_copies_only_where_that_pays(abi, ranks):
     assert_passed(mpirun(abi, ranks, command, "mixed-pair", {"GPUPEER_SIM_EAGER": 1}), ranks)
 
 
+@pytest.mark.parametrize(
+    ("mode", "line"),
+    [
+        ("cuda-first", "has loaded the layer's kernels"),
+        ("busy-first", "because the context is not known to be idle"),
+        ("single", "because no CUDA context is current"),
+    ],
+)
+def test_the_log_says_whether_starting_mpi_has_loaded_the_kernels(abi, mode, line):
+    result = mpirun(abi, 2, layered(*checks(abi, "None.*"), mode), "mixed-pair", LOG)
+    said = {each for each in result.stderr.splitlines() if each.startswith("gpupeer: MPI_Init ")}
+    assert [each.endswith(line) for each in said] == [True], result.stderr
+
+
 def test_starting_mpi_does_not_wait_for_work_on_the_gpu(abi):
     result = mpirun(abi, 2, layered(*checks(abi), "busy-first"))
     assert result.returncode == 0, result.stdout + result.stderr

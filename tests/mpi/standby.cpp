@@ -34,9 +34,10 @@ TEST_F(Standby, KernelsWaitOnlyOnAGpuThatNoOtherRankUses) {
   EXPECT_TRUE(memory.holds(rank == last ? 0 : rank));
 }
 
-/// In each series the same data goes to and fro, each time into a place of its own, and every place is checked. The
-/// calls follow each other closely enough for kernels to be taken over, and the long messages are streamed.
-TEST_F(Standby, AChainOfBlockingMessagesLosesNothing) {
+/// Every message has data and a place of its own, so an upload that reads an earlier message from the ring shows. The
+/// calls follow each other closely enough for kernels to be taken over, and at least a race's long messages are
+/// streamed.
+TEST_F(Standby, APingPongOfChangingDataLosesNothing) {
   if (rank > 1) return;
   constexpr std::size_t kib = 1024;
   const bool is_simulated = support::simulator() != nullptr;
@@ -47,18 +48,17 @@ TEST_F(Standby, AChainOfBlockingMessagesLosesNothing) {
     const std::size_t room = sizes.at(series % sizes.size());
     const std::size_t bytes = room - 4 - random() % (room / 5);
     const auto place = [&](int message) { return message * room + (message == 7 ? 4 : 0); };
-    const Bytes data = noise(bytes, series);
-    const Memory memory(Kind::device, (messages + 1) * room, 1000 + series);
-    if (rank == 0) memory.write(data);
+    const auto data_of = [&](int message) { return noise(bytes, series * 100 + message); };
+    const Memory memory(Kind::device, messages * room, 99);
+    for (int message = rank; message < messages; message += 2) memory.write(data_of(message), place(message));
     auto* const first = static_cast<std::byte*>(memory.pointer());
     const auto count = static_cast<int>(bytes);
     for (int message = 0; message < messages; ++message) {
       if (rank == message % 2) MPI_Send(first + place(message), count, MPI_BYTE, 1 - rank, 0, comm);
-      if (rank != message % 2)
-        MPI_Recv(first + place(message + 1), count, MPI_BYTE, 1 - rank, 0, comm, MPI_STATUS_IGNORE);
+      if (rank != message % 2) MPI_Recv(first + place(message), count, MPI_BYTE, 1 - rank, 0, comm, MPI_STATUS_IGNORE);
     }
     for (int message = 1 - rank; message < messages; message += 2)
-      EXPECT_TRUE(memory.read(place(message + 1), bytes) == data) << bytes << " bytes, message " << message;
+      EXPECT_TRUE(memory.read(place(message), bytes) == data_of(message)) << bytes << " bytes, message " << message;
   }
 }
 

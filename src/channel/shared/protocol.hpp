@@ -53,7 +53,7 @@ enum class ControlType : std::uint32_t {
   no_route,  ///< From the receiver: the message has failed, as no route is sound. The reason of `route` says why.
   chunk,     ///< From the sender: the next `bytes` lie in the ring, ending at `position`.
   pushed,    ///< From the sender: all of it is in the receiver's buffer.
-  received,  ///< From the receiver: it has all of it. If it came through a ring, `position` is the `time_for_peer`.
+  received,  ///< From the receiver: it has all of it. If it suits streaming, `position` holds a `timestamp`.
   accept_into_gpu_ring,  ///< From the receiver: like `accept`, but `memory` is a ring on its GPU.
   chunk_in_gpu_ring,     ///< From the sender: like `chunk`, for that ring.
   streaming,             ///< From the sender: it has begun to write all its `bytes` to the ring, to end at `position`.
@@ -67,14 +67,14 @@ struct ControlMessage {
   std::uint64_t bytes = 0;
   std::uint64_t position = 0;
   std::uint32_t route = 0;  ///< An index into the writer's `routes`; 0 for none.
-  /// 1 or 0. An `offer` says whether the sender offers to stream the message, an `accept` whether the receiver agrees,
+  /// 1 or 0. An `offer` says whether the sender offers to stream the message, an `accept` whether the receiver could,
   /// and a `received` whether the upload did follow the download.
   std::uint32_t with_streaming = 0;
   BufferHandle memory;
 };
 
-/// The steady clock is the same for all processes of a host.
-[[nodiscard]] inline std::uint64_t time_for_peer() { return Clock::now().time_since_epoch().count(); }
+/// The time now, in a form that the peer can compare with its own: all processes of a host share the steady clock.
+[[nodiscard]] inline std::uint64_t timestamp() { return Clock::now().time_since_epoch().count(); }
 
 /// Control messages from one process to the other, in order. Each cache line that changes cores adds to a message's
 /// latency, so the reader watches the next slot itself, and each side keeps its count to itself until room runs short.

@@ -148,10 +148,15 @@ int shut_down(MPI_Comm /*self*/, int /*key*/, void* /*value*/, void* /*extra*/) 
 /// loaded only into an idle context. The test for that would spoil a graph capture, so later MPI calls do not repeat
 /// it.
 void preload_kernels() try {
-  if (host_ranks() == nullptr || host_ranks()->world_ranks.size() == 1 || !driver::has_cuda_started()) return;
-  CUcontext context = driver::current_context();
-  if (context == nullptr || !driver::all_work_ends_within(std::chrono::milliseconds(10))) return;
-  if (library().preload(context)) log_carrier("MPI_Init", "has loaded the layer's kernels");
+  if (host_ranks() == nullptr || host_ranks()->world_ranks.size() == 1) return;
+  CUcontext context = driver::has_cuda_started() ? driver::current_context() : nullptr;
+  if (context == nullptr) {
+    log_carrier("MPI_Init", "leaves the layer's kernels for later, because no CUDA context is current");
+  } else if (!driver::all_work_ends_within(std::chrono::milliseconds(10))) {
+    log_carrier("MPI_Init", "leaves the layer's kernels for later, because the context is not known to be idle");
+  } else if (library().preload(context)) {
+    log_carrier("MPI_Init", "has loaded the layer's kernels");
+  }
 } catch (const base::Error&) {  // NOLINT(bugprone-empty-catch): a message that needs the GPU reports its failure.
 }
 

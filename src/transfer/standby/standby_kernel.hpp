@@ -32,8 +32,8 @@ struct StandbyWork {
   Direction direction = Direction::upload;
   std::size_t bytes = 0;  ///< About how long each copy is.
   unsigned copies = 1;
-  /// Streaming needs two kernels, so whether it pays is for the caller to judge. The launch is then never refused for
-  /// being unlikely to.
+  /// If set, earlier kernels that went unused do not hold back the launch. Streaming needs a kernel at both ends, so
+  /// only the caller can tell whether it pays.
   bool is_streamed = false;
 };
 
@@ -49,7 +49,7 @@ class StandbyKernel {
   [[nodiscard]] static bool can_reach(const Region& region, CUdeviceptr address, std::size_t bytes);
   /// Whether so many blocks make this copy sooner than a copy engine does, without streaming it.
   [[nodiscard]] static bool suits(const Copy& copy, unsigned blocks = StandbyWords::most_blocks);
-  /// Whether streaming this copy is faster than both of the other ways.
+  /// Whether this copy may be streamed. A shorter or longer one would gain nothing by it.
   [[nodiscard]] static bool suits_streaming(const Copy& copy);
   /// The pinned memory that a streamed copy needs for its counts.
   static constexpr std::size_t counts_bytes = StandbyWords::most_blocks * sizeof(StreamedCount);
@@ -103,7 +103,8 @@ class StandbyKernel {
   Direction direction_;
   StandbySlot& slot_;
   StandbyWords& words_;
-  /// Learns whether the kernel was used: that of launching, or of lingering if it was taken over. It may be null.
+  /// Is told whether the kernel was used. It is the Backoff for lingering if the kernel was taken over, and otherwise
+  /// the one for launches. It is null for a launch that is for streaming.
   base::Backoff* backoff_;
   std::optional<Direction> last_order_;  ///< Nothing if the last was refused. The kernel then counts as unused.
   bool has_had_orders_ = false;

@@ -77,7 +77,7 @@ Reply time_as_rank(collective::Communicator& group, const AllReduceWorkload& wor
 }
 
 Reply time_on_all_ranks(const AllReduceWorkload& workload) {
-  // Two ranks on one GPU must not share a hardware queue, where one's kernel would wait behind the other's.
+  // This makes it less likely that two ranks on one GPU share a hardware queue.
   ::setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 1);
   std::vector<int> devices;
   for (const std::string& uuid : workload.uuids) {
