@@ -146,6 +146,7 @@ class Endpoint {
   bool start_ipc_copy(CopyQueue& queue, const OperationRef& operation, const BufferHandle& remote);
   MappingCache::Ref map(Operation& operation, const BufferHandle& remote, std::size_t bytes);
   void add_ipc_copy(CopyQueue& queue, QueuedCopy entry);
+  bool expect_uploads(const Offer& offer, const OperationRef& receive, const BufferHandle& memory, bool is_alone);
   void post_accept(const OperationRef& receive, Method method, const BufferHandle& memory, bool can_stream);
   void note_streaming_outcome(const ControlMessage& received);
   bool start_streaming(const OperationRef& send);

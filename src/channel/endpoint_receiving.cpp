@@ -53,19 +53,25 @@ AcceptResult Endpoint::accept(const Offer& offer, const OperationRef& receive, s
   receive->peer_may_access = choice->method == Method::push;
   receiving_.at(offer.offer_id) = receive;
   ++receives_;
-  bool can_stream = false;
-  if (choice->method == Method::ring && receives_ <= transfer::StandbyKernel::most_copies && !ring_in_.unpinnable() &&
-      methods_.suits_standby(offer.memory.gpu, memory.gpu, *receive)) {
-    // Several long messages overlap with each other anyway, and copy engines then move them faster than kernels do.
-    const bool is_alone = receives_ == 1 && receives_to_accept == 1 && has_no_sends;
-    can_stream = is_alone && suits_streaming(*receive);
-    inward_.expect(receive, can_stream && offer.offers_streaming);
-    if (offer.offers_streaming && inward_.idle_kernel_for(receive) == nullptr) can_stream = false;
-  }
+  const bool is_alone = receives_ == 1 && receives_to_accept == 1 && has_no_sends;
+  const bool can_stream = choice->method == Method::ring && expect_uploads(offer, receive, memory, is_alone);
   if (choice->method != Method::pull || !start_ipc_copy(inward_, receive, offer.memory))
     post_accept(receive, choice->method, memory, can_stream);
   methods_.announce(offer.memory, memory, receive->route);
   return AcceptResult::taken;
+}
+
+/// Reserves a kernel for a receive that comes through the ring, if that may pay. Returns whether it could be streamed.
+bool Endpoint::expect_uploads(const Offer& offer, const OperationRef& receive, const BufferHandle& memory,
+                              bool is_alone) {
+  if (receives_ > transfer::StandbyKernel::most_copies || ring_in_.unpinnable() ||
+      !methods_.suits_standby(offer.memory.gpu, memory.gpu, *receive)) {
+    return false;
+  }
+  // Several long messages overlap with each other anyway, and copy engines then move them faster than kernels do.
+  const bool suits = is_alone && suits_streaming(*receive);
+  inward_.expect(receive, suits && offer.offers_streaming);
+  return suits && (!offer.offers_streaming || inward_.idle_kernel_for(receive) != nullptr);
 }
 
 void Endpoint::post_accept(const OperationRef& receive, Method method, const BufferHandle& memory, bool can_stream) {

@@ -68,7 +68,7 @@ unsigned count_streamed(End& end, Manner manner, unsigned wanted, unsigned most)
   const driver::ContextScope scope(end.context.get());
   const Buffer buffer = end.buffer(3 * mib);
   for (unsigned message = 0; message < most && streamed < wanted; ++message) {
-    const std::size_t bytes = 5 * mib / 2 + message * 37;
+    const std::size_t bytes = 5 * mib / 2 + std::size_t{message} * 37;
     if (end.first) buffer.write(noise(bytes, message), manner.offset);
     test_cuda().ctx_synchronize();
     end.meet();

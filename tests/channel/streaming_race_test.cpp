@@ -12,7 +12,8 @@ std::string ways_of(StreamingRace& race, std::size_t bytes, int messages, int ch
   using enum StreamingRace::Outcome;
   std::string ways;
   for (int message = 0; message < messages; ++message) {
-    const auto outcome = !race.should_offer(bytes) ? not_offered : streamed_us == 0 ? not_followed : streamed;
+    const auto if_offered = streamed_us == 0 ? not_followed : streamed;
+    const auto outcome = race.should_offer(bytes) ? if_offered : not_offered;
     race.note(bytes, outcome, std::chrono::microseconds(outcome == streamed ? streamed_us : chunked_us));
     ways += "cxs"[static_cast<int>(outcome)];
   }

@@ -110,7 +110,7 @@ TEST_F(StandbyBlocks, CarryOutOnlyCompleteOrdersAndAlwaysEnd) {
   auto& orders = shared.words.orders;
   // The first block has all its orders, of which one is empty. The second is dismissed after one, and must not look
   // further. The third has an order that lacks its last word, and the fourth has none.
-  for (unsigned number = 0; number < Words::most_orders; ++number)
+  for (std::size_t number = 0; number < Words::most_orders; ++number)
     orders[number][0] = order(number * 3001, number * 5, number * 90);
   orders[0][1] = order(100'000, 16, 20'000);
   orders[2][1] = order(121'000, 0, 64, 0);
@@ -136,7 +136,8 @@ TEST_F(StandbyBlocks, UploadNoMoreThanHasBeenCountedAndGiveUpOnTheRest) {
   const std::array<unsigned, 4> counts{20'003, 6144, 0, UINT_MAX};
   for (unsigned block = 0; block < counts.size(); ++block) {
     shared.counts.at(block).bytes = counts.at(block);
-    shared.words.orders[0][block] = streamed(order(block * 32'000, 48, 20'003, counts.at(block)), block, false);
+    shared.words.orders[0][block] =
+        streamed(order(std::size_t{block} * 32'000, 48, 20'003, counts.at(block)), block, false);
   }
   EXPECT_EQ(run(4), (std::vector{1U, 0U, 0U, 1U, Words::queued}));
 }

@@ -1,7 +1,6 @@
 // Whether kernels wait for the copies of staged messages. This needs the mode `cuda-first`, and the simulator with
 // GPUPEER_SIM_EAGER=1 on a machine of two GPUs without P2P.
-#include <random>
-
+#include "base/scramble.hpp"
 #include "base/text.hpp"
 #include "rig.hpp"
 #include "support/simulator.hpp"
@@ -43,10 +42,9 @@ TEST_F(Standby, APingPongOfChangingDataLosesNothing) {
   const bool is_simulated = support::simulator() != nullptr;
   const int messages = is_simulated ? 12 : 24;
   const std::array sizes{kib, 64 * kib, 500 * kib, (is_simulated ? 600 : 4000) * kib};
-  std::mt19937 random(7);
   for (unsigned series = 0; series < (is_simulated ? 1 : 12) * sizes.size(); ++series) {
     const std::size_t room = sizes.at(series % sizes.size());
-    const std::size_t bytes = room - 4 - random() % (room / 5);
+    const std::size_t bytes = room - 4 - base::scramble(series) % (room / 5);
     const auto place = [&](int message) { return message * room + (message == 7 ? 4 : 0); };
     const auto data_of = [&](int message) { return noise(bytes, series * 100 + message); };
     const Memory memory(Kind::device, messages * room, 99);
