@@ -27,9 +27,12 @@ class CollectiveFailure : public testing::Test {
   }
   void run(unsigned rank, const Call& call) const { ranks[rank].run(call, ranks.stream(rank)); }
 
+  void expect_error(unsigned rank, const char* reason) const {
+    EXPECT_THAT([&] { ranks[rank].roster().check(); }, ThrowsMessage<base::Error>(HasSubstr(reason))) << rank;
+  }
   /// The rank has failed for this reason, refuses further calls, and has a result that begins with a NaN.
   void expect_failed(unsigned rank, const char* reason) const {
-    EXPECT_THAT([&] { ranks[rank].roster().check(); }, ThrowsMessage<base::Error>(HasSubstr(reason))) << rank;
+    expect_error(rank, reason);
     EXPECT_THROW(run(rank, call_of(rank, 4)), base::Error) << rank;
     EXPECT_EQ(buffers[rank]->read(room, 4), support::Bytes(4, 0xff)) << rank;
   }
@@ -125,9 +128,6 @@ class CollectiveAroundARoot : public CollectiveFailure, public testing::WithPara
       ranks[rank].shard_for_root_from(SIZE_MAX);
       calls.push_back(call_of(rank, room, GetParam()));
     }
-  }
-  void expect_error(unsigned rank, const char* reason) const {
-    EXPECT_THAT([&] { ranks[rank].roster().check(); }, ThrowsMessage<base::Error>(HasSubstr(reason))) << rank;
   }
 
   std::vector<Call> calls;

@@ -18,9 +18,7 @@ KERNEL gpupeer_copy_table(const Copy* table, unsigned count) {
 /// Each warp copies one piece. When a block has finished, it writes `stamp` to its own word of `reports`.
 KERNEL gpupeer_copy_and_report(Word dst, Word src, Word bytes, Word piece, volatile unsigned* reports, unsigned stamp) {
   const Word offset = (block_index() * block_size() + thread_index()) / warp_size * piece;
-  if (offset < bytes)
-    warp_copy({dst + offset, src + offset, bytes - offset < piece ? bytes - offset : piece},
-              thread_index() % warp_size);
+  if (offset < bytes) warp_copy(Copy{dst, src, bytes}.part(offset, piece), thread_index() % warp_size);
   sync_block();
   if (thread_index() != 0) return;
   fence_gpu();

@@ -19,8 +19,7 @@ struct StandbyShared {
 /// Copies up to `most` bytes from `offset` on, with the calling warp.
 DEVICE void copy_part(const Copy& copy, unsigned offset, unsigned most) {
   if (offset >= copy.bytes) return;
-  warp_copy<Uncached>({copy.dst + offset, copy.src + offset, copy.bytes - offset < most ? copy.bytes - offset : most},
-                      thread_index() % warp_size);
+  warp_copy<Uncached>(copy.part(offset, most), thread_index() % warp_size);
 }
 
 /// Divides a copy among the warps from `first_warp` on.
@@ -57,7 +56,7 @@ DEVICE void download_streamed(const Copy& copy, volatile unsigned& count, Standb
       if (thread_index() == warp_size) shared.written = start + step < bytes ? start + step : bytes;
     }
   } else if (warp > 1) {
-    // These are loads, because so many prefetches at once leave much of the source out of the cache.
+    // These are loads, because prefetch instructions were slower for a source that was not in the cache.
     const unsigned stride = (block_size() - 2 * warp_size) * prefetched_bytes;
 #pragma nounroll
     for (unsigned offset = (thread_index() - 2 * warp_size) * prefetched_bytes; offset < bytes; offset += stride)

@@ -43,8 +43,7 @@ void keep_blocks(StandbySlot& slot, StandbyWords& words, unsigned blocks) {
 
 Copy piece_of(const Copy& copy, unsigned index, unsigned pieces) {
   const std::size_t piece = base::round_up(base::divide_up(copy.bytes, pieces), least_piece);
-  const std::size_t offset = std::min<std::size_t>(index * piece, copy.bytes);
-  return {copy.dst + offset, copy.src + offset, std::min<std::size_t>(piece, copy.bytes - offset)};
+  return copy.part(std::min<std::size_t>(index * piece, copy.bytes), piece);
 }
 
 void write_order(StandbyWords::Order& order, const Copy& piece, CUdeviceptr count, Direction direction) {
