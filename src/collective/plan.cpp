@@ -78,11 +78,11 @@ void set_ranges(const Call& call, Arguments& arguments, unsigned rank) {
 }
 
 /// For a call in which all data goes from the root, or to it.
-void set_roles_around_root(const Call& call, Arguments& arguments) {
+void set_rooted_roles(const Call& call, Arguments& arguments) {
   const bool is_root = arguments.rank == call.root;
   arguments.only_reads = call.kind == reduce ? is_root : !is_root;
   for (unsigned rank = 0; rank < arguments.ranks; ++rank)
-    arguments.peers[rank].is_bystander = !is_root && rank != call.root;
+    arguments.peers[rank].exchanges_no_data = !is_root && rank != call.root;
 }
 
 /// Each of the next three returns the size of a chunk.
@@ -110,7 +110,7 @@ std::size_t plan_pipelined(Plan& plan, const Call& call, const Tuning& tuning) {
   const bool sends_with_one_warp = writer_divisor != 1 && plan.part_bytes >= 512 * base::kib;
   plan.lanes = divide_up(tuning.lanes, writer_divisor);
   arguments.senders = sends_with_one_warp ? warp_threads : round_up(tuning.senders / writer_divisor, warp_threads);
-  if (has_root) set_roles_around_root(call, arguments);
+  if (has_root) set_rooted_roles(call, arguments);
   const std::size_t share = divide_up(plan.part_bytes, plan.lanes);
   // With unequal parts, the ranks have no length in common.
   const std::size_t wanted = arguments.unequal ? most : std::max(std::min(share, least), share / tuning.steps);

@@ -55,7 +55,7 @@ TEST_F(ChannelStandby, IsNotUsedIfTheOtherEndIsInHostMemory) {
 }
 
 /// How one end makes its calls.
-struct Manner {
+struct CallOptions {
   bool is_blocking = true;
   std::size_t offset = 0;
   bool is_gpu_full = false;
@@ -63,25 +63,25 @@ struct Manner {
 
 /// Sends messages that are too long for a kernel unless they are streamed, until `wanted` have needed no copy by the
 /// driver at either end. Returns how many did, of at most `most`.
-unsigned count_streamed(End& end, Manner manner, unsigned wanted, unsigned most) {
+unsigned count_streamed(End& end, CallOptions options, unsigned wanted, unsigned most) {
   unsigned streamed = 0;
   const driver::ContextScope scope(end.context.get());
   const Buffer buffer = end.buffer(3 * mib);
   for (unsigned message = 0; message < most && streamed < wanted; ++message) {
     const std::size_t bytes = 5 * mib / 2 + std::size_t{message} * 37;
-    if (end.first) buffer.write(noise(bytes, message), manner.offset);
+    if (end.first) buffer.write(noise(bytes, message), options.offset);
     test_cuda().ctx_synchronize();
     end.meet();
     simulator()->reset();
     // On a full GPU the kernel would not start in time.
     for (const char* call : {"cuGraphLaunch", "cuLaunchKernel"}) {
-      if (manner.is_gpu_full) simulator()->inject_error(call, 0, CUDA_ERROR_OUT_OF_MEMORY);
+      if (options.is_gpu_full) simulator()->inject_error(call, 0, CUDA_ERROR_OUT_OF_MEMORY);
     }
     end.finish(end.first
-                   ? end.channel.start_send(buffer.at(manner.offset), bytes, std::nullopt, manner.is_blocking)
-                   : end.channel.start_receive(buffer.at(manner.offset), bytes, std::nullopt, manner.is_blocking));
+                   ? end.channel.start_send(buffer.at(options.offset), bytes, std::nullopt, options.is_blocking)
+                   : end.channel.start_receive(buffer.at(options.offset), bytes, std::nullopt, options.is_blocking));
     const int copies = static_cast<int>(simulator()->calls("cuMemcpyAsync"));
-    EXPECT_TRUE(buffer.read(manner.offset, bytes) == noise(bytes, message)) << bytes;
+    EXPECT_TRUE(buffer.read(options.offset, bytes) == noise(bytes, message)) << bytes;
     end.partner.send(copies);
     streamed += copies + end.partner.receive<int>() == 0 ? 1 : 0;
   }
@@ -89,11 +89,11 @@ unsigned count_streamed(End& end, Manner manner, unsigned wanted, unsigned most)
   return streamed;
 }
 
-/// While one end calls in this manner, nothing is streamed. Afterwards messages are.
-void expect_no_streaming_with(bool at_sender, Manner manner) {
+/// While one end calls with these options, nothing is streamed. Afterwards messages are.
+void expect_no_streaming_with(bool at_sender, CallOptions options) {
   const auto body = [&](End& end) {
     end.engine.preload(end.context.get());
-    EXPECT_EQ(count_streamed(end, end.first == at_sender ? manner : Manner{}, 1, StreamingRace::tries + 4), 0U);
+    EXPECT_EQ(count_streamed(end, end.first == at_sender ? options : CallOptions{}, 1, StreamingRace::tries + 4), 0U);
     EXPECT_EQ(count_streamed(end, {}, 2, 100), 2U);
   };
   EXPECT_EQ(in_two_processes({.two_gpus = true, .force = transfer::Force::staged}, body), 0);

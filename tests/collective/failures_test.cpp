@@ -121,9 +121,9 @@ TEST_F(CollectiveFailure, ARankThatClosesAfterItsPartFailsNobody) {
 
 /// A broadcast or a reduce with rank 0 as its root, in which ranks 1 and 2 exchange no data.
 // NOLINTNEXTLINE(misc-multiple-inheritance): that is how GoogleTest gives a fixture parameters.
-class CollectiveAroundARoot : public CollectiveFailure, public testing::WithParamInterface<Kind> {
+class RootedCollective : public CollectiveFailure, public testing::WithParamInterface<Kind> {
  protected:
-  CollectiveAroundARoot() {
+  RootedCollective() {
     for (unsigned rank = 0; rank < 3; ++rank) {
       ranks[rank].shard_for_root_from(SIZE_MAX);
       calls.push_back(call_of(rank, room, GetParam()));
@@ -133,14 +133,14 @@ class CollectiveAroundARoot : public CollectiveFailure, public testing::WithPara
   std::vector<Call> calls;
 };
 
-TEST_P(CollectiveAroundARoot, ARankThatNamesAnotherRootFailsEveryRank) {
+TEST_P(RootedCollective, ARankThatNamesAnotherRootFailsEveryRank) {
   calls[2].root = 1;
   run_together(calls);
   ranks.synchronize();
   for (unsigned rank = 0; rank < 3; ++rank) expect_error(rank, "and 2 made different calls");
 }
 
-TEST_P(CollectiveAroundARoot, ARankThatAbortsAfterItHasBegunFailsEveryRank) {
+TEST_P(RootedCollective, ARankThatAbortsAfterItHasBegunFailsEveryRank) {
   if (simulator() == nullptr) GTEST_SKIP() << "ranks are left waiting only on the simulator";
   {
     const Hold hold(ranks, {0});
@@ -153,14 +153,14 @@ TEST_P(CollectiveAroundARoot, ARankThatAbortsAfterItHasBegunFailsEveryRank) {
   for (const unsigned rank : {0, 1}) expect_error(rank, "rank 2 has aborted");
 }
 
-TEST_P(CollectiveAroundARoot, ARankThatClosesAfterItsPartFailsNobody) {
+TEST_P(RootedCollective, ARankThatClosesAfterItsPartFailsNobody) {
   run_together(calls);
   ranks.close(2);
   ranks.synchronize();
   for (const unsigned rank : {0, 1}) EXPECT_NO_THROW(ranks[rank].roster().check());
 }
 
-INSTANTIATE_TEST_SUITE_P(Kinds, CollectiveAroundARoot, testing::Values(Kind::broadcast, Kind::reduce));
+INSTANTIATE_TEST_SUITE_P(Kinds, RootedCollective, testing::Values(Kind::broadcast, Kind::reduce));
 
 TEST_F(CollectiveFailure, AWaitEndsAtTheTimeout) {
   ranks[0].set_limits(100ms);

@@ -107,7 +107,7 @@ TEST(CollectivePlan, AReduceHalvesItsLanesOnlyWithThreeWritersOrMore) {
 TEST(CollectivePlan, LeavesOutAFenceOrAWaitOnlyWhereNoDataDependsOnIt) {
   constexpr unsigned ranks = 4;
   unsigned readers = 0;
-  unsigned bystanders = 0;
+  unsigned pairs_without_data = 0;
   for (const Kind kind :
        {Kind::all_reduce, Kind::all_gather, Kind::reduce_scatter, Kind::broadcast, Kind::reduce, Kind::all_to_all}) {
     for (const std::size_t shard_for_root_from : {std::size_t{0}, SIZE_MAX}) {
@@ -126,17 +126,17 @@ TEST(CollectivePlan, LeavesOutAFenceOrAWaitOnlyWhereNoDataDependsOnIt) {
         const unsigned rank = pair / ranks;
         const unsigned peer = pair % ranks;
         if (rank == peer) continue;
-        const bool is_bystander = all.at(rank).peers[peer].is_bystander;
+        const bool exchanges_no_data = all.at(rank).peers[peer].exchanges_no_data;
         EXPECT_FALSE(all.at(rank).only_reads && sends(rank, peer));
-        EXPECT_FALSE(is_bystander && (sends(rank, peer) || sends(peer, rank)));
+        EXPECT_FALSE(exchanges_no_data && (sends(rank, peer) || sends(peer, rank)));
         readers += all.at(rank).only_reads ? 1 : 0;
-        bystanders += is_bystander ? 1 : 0;
+        pairs_without_data += exchanges_no_data ? 1 : 0;
       }
     }
   }
   // There are two broadcasts, and one reduce without shards.
   EXPECT_EQ(readers, (3 + 3 + 1) * (ranks - 1));
-  EXPECT_EQ(bystanders, 3 * 6U);
+  EXPECT_EQ(pairs_without_data, 3 * 6U);
 }
 
 TEST(Collective, ManyRanksWork) {

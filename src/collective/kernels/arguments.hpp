@@ -93,7 +93,7 @@ struct Peer {
   bool gets_result;             ///< With `gathers`, this rank's result is written to the peer's outbox.
   /// No data passes between it and this rank, and each of them waits for a root. So this rank waits for it only until
   /// it has shown that it makes the same call.
-  bool is_bystander;
+  bool exchanges_no_data;
 };
 
 struct Arguments {

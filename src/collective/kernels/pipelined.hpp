@@ -4,7 +4,7 @@
 //
 //   Warp       Waits until                                  Then
 //   sending    this rank has read step n - most_lead        writes its share of step n
-//   flagging   step n is written                            fences, and raises the flags: this rank has made step n
+//   flagging   step n is written                            fences if needed, and flags that this rank has made step n
 //   polling    the receiving warps will soon need more      reads a peer's flag, and passes its count on to them
 //   receiving  every rank has made step n                   reads its share of step n
 //
@@ -155,7 +155,7 @@ class PipelinedCall {
       const unsigned read = slowest_of(first_receiving_warp(), warps());
       if (read < steps_ && seen > read + 1) return Poll::advanced;
       const unsigned flag = lane_.read_flag(peer);
-      const unsigned count = flag != 0 && arguments_.peers[peer].is_bystander ? steps_ : flag;
+      const unsigned count = flag != 0 && arguments_.peers[peer].exchanges_no_data ? steps_ : flag;
       if (count == seen) return Poll::unchanged;
       fence_block();
       progress_.of_rank[peer] = seen = count;

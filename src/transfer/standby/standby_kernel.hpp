@@ -9,7 +9,7 @@
 // launch.
 //
 // A long copy may be streamed. The download then counts what it has written, and an upload from the same memory, in
-// any process, follows those counts without waiting for the end.
+// any process, follows those counts without waiting for the end. This has nothing to do with CUDA streams.
 #pragma once
 
 #include <memory>
