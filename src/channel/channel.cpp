@@ -119,7 +119,7 @@ bool Channel::advance(Action action) noexcept {
     const driver::RelaxedCapture relaxed;
     const bool any = action();
     endpoint_->flush();
-    const bool undecided = !receives_.empty() && !endpoint_->offers().empty();
+    const bool undecided = !receives_.empty() && !endpoint_->arrived_offers().empty();
     activity_.polling.store(endpoint_->copying() || undecided || (!sends_.empty() && sends_.front()->after),
                             std::memory_order_relaxed);
     return any;
@@ -154,7 +154,7 @@ bool Channel::offer_ready() {
 
 bool Channel::match() {
   bool any = false;
-  std::deque<Offer>& offers = endpoint_->offers();
+  std::deque<std::uint32_t>& offers = endpoint_->arrived_offers();
   for (; !offers.empty() && !receives_.empty() && is_ready(*receives_.front()); any = true) {
     const AcceptResult answer = endpoint_->accept(offers.front(), receives_.front());
     if (answer == AcceptResult::later) break;

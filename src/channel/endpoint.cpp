@@ -39,8 +39,8 @@ void Endpoint::post(const ControlMessage& message) {
   must_notify_peer_ = true;
 }
 
-BufferHandle Endpoint::share(const Operation& operation) {
-  const BufferHandle memory = exports_.describe(operation);
+BufferHandle Endpoint::share(const Operation& operation, CUipcMemHandle& ipc_handle) {
+  const BufferHandle memory = exports_.describe(operation, ipc_handle);
   // The peer must unmap a freed allocation before it can map one in its place.
   if (exports_.worth_searching()) report_freed_exports();
   return memory;
@@ -53,10 +53,11 @@ void Endpoint::report_freed_exports() {
 }
 
 /// If the driver will not map the peer's memory, makes the route staged and returns null.
-MappingCache::Ref Endpoint::map(Operation& operation, const BufferHandle& remote, std::size_t bytes) {
+MappingCache::Ref Endpoint::map(Operation& operation, const BufferHandle& remote, const CUipcMemHandle& ipc_handle,
+                                std::size_t bytes) {
   if (operation.context == nullptr) fail_protocol("a GPU copy for a host buffer");
   try {
-    return mappings_.open(operation.context, remote, bytes);
+    return mappings_.open(operation.context, remote, ipc_handle, bytes);
   } catch (const base::Error& error) {
     if (error.kind() != base::ErrorKind::driver) throw;
     operation.route = lasting_route(transfer::RouteKind::staged,
@@ -65,18 +66,33 @@ MappingCache::Ref Endpoint::map(Operation& operation, const BufferHandle& remote
   }
 }
 
-void Endpoint::add_ipc_copy(CopyQueue& queue, QueuedCopy entry) {
-  ++connection_.mine().ipc_copies;
+void Endpoint::add_ipc_copy(CopyQueue& queue, QueuedCopy&& entry) {
+  // Only this process writes the count. A peer that closes waits while it is not 0, so only leaving 0 needs a fence.
+  std::atomic<std::uint32_t>& count = connection_.mine().ipc_copies;
+  if (const std::uint32_t before = count.load(std::memory_order_relaxed); before == 0) {
+    count.store(1, std::memory_order_seq_cst);
+  } else {
+    count.store(before + 1, std::memory_order_relaxed);
+  }
   if (connection_.theirs().closed.load() != 0) fail_closed();
   queue.add(std::move(entry));
 }
 
+void Endpoint::note_end_of_ipc_copy() const {
+  std::atomic<std::uint32_t>& count = connection_.mine().ipc_copies;
+  count.store(count.load(std::memory_order_relaxed) - 1, std::memory_order_release);
+}
+
 /// Returns false if the other buffer cannot be mapped.
 bool Endpoint::start_ipc_copy(CopyQueue& queue, const OperationRef& operation, const BufferHandle& remote) {
-  QueuedCopy entry{
-      operation, {operation->address, operation->address, operation->bytes}, map(*operation, remote, operation->bytes)};
+  const bool is_push = &queue == &outward_;
+  const SharedState& theirs = connection_.theirs();
+  const auto& ipc_handle = (is_push ? theirs.accepting_handles : theirs.offered_handles).at(*operation->offer_id);
+  QueuedCopy entry{operation,
+                   {operation->address, operation->address, operation->bytes},
+                   map(*operation, remote, ipc_handle, operation->bytes)};
   if (!entry.mapping) return false;
-  (&queue == &outward_ ? entry.copy.dst : entry.copy.src) = entry.mapping->base.get() + remote.offset;
+  (is_push ? entry.copy.dst : entry.copy.src) = entry.mapping->base.get() + remote.offset;
   add_ipc_copy(queue, std::move(entry));
   return true;
 }
@@ -95,7 +111,7 @@ bool Endpoint::poll() {
   any = release_held_offers() || any;
   handle_early_accepts();
   any = collect_outward_copies() || any;
-  any = inward_.collect([&](QueuedCopy& entry) { on_inward_copy_finished(entry); }) || any;
+  any = collect_inward_copies() || any;
   if (outward_.check_for_hang(false) || inward_.check_for_hang(false))
     base::fail(base::ErrorKind::closed, "the channel was closed, as a copy hangs on the GPU");
   return any;
@@ -104,11 +120,10 @@ bool Endpoint::poll() {
 void Endpoint::handle(const ControlMessage& message) {
   switch (message.type) {
     case ControlType::offer:
-      if (offers_.size() >= offer_ids) fail_protocol("too many offers");
-      offers_.push_back({message.offer_id, message.bytes, message.memory});
-      offers_.back().tag = message.position;
-      offers_.back().offers_streaming = message.with_streaming != 0;
-      if (message.route != 0) offers_.back().forced_route = routes_.read(message.route);
+      if (arrived_offers_.size() >= offer_ids) fail_protocol("too many offers");
+      incoming_.at(message.offer_id) = {message.bytes, message.memory, message.position, message.route,
+                                        message.with_streaming != 0};
+      arrived_offers_.push_back(message.offer_id);
       break;
     case ControlType::accept:
     case ControlType::accept_into_gpu_ring:
@@ -120,9 +135,11 @@ void Endpoint::handle(const ControlMessage& message) {
     case ControlType::received:
       handle_answer(message);
       break;
+    case ControlType::pushed:
+      handle_pushed(message);
+      break;
     case ControlType::chunk:
     case ControlType::chunk_in_gpu_ring:
-    case ControlType::pushed:
     case ControlType::streaming:
     case ControlType::streamed:
       handle_data(message);

@@ -20,7 +20,7 @@
 // The receiver's states, for each offer:
 //
 //   State      Event                              Action                                       Next state
-//   none       `offer` arrives                    add it to `offers()`                         pending
+//   none       `offer` arrives                    add it to `arrived_offers()`                 pending
 //   pending    `accept` is called, and
 //                the link is still being proven   nothing                                      pending
 //                it is held, and would be pulled  nothing                                      pending
@@ -57,17 +57,6 @@ namespace gpupeer::channel {
 /// as `check_end` does.
 [[nodiscard]] OperationRef make_operation(CUdeviceptr address, std::size_t bytes, transfer::Engine* engine);
 
-/// What the peer wants to send.
-struct Offer {
-  std::uint32_t offer_id = 0;
-  std::size_t bytes = 0;
-  BufferHandle memory;
-  std::optional<transfer::Route> forced_route;  ///< Set if the sender demands that it be staged.
-  std::uint64_t tag = 0;                        ///< What the sender gave to `offer`.
-  bool offers_streaming = false;
-  OfferState state = OfferState::open;  ///< As `lock_offer` has left it.
-};
-
 enum class AcceptResult {
   taken,      ///< The operation is under way, or has failed because it is too small or has no sound route.
   withdrawn,  ///< The offer is gone, and the operation untouched.
@@ -97,12 +86,14 @@ class Endpoint {
   void replace(Operation& send, const OperationRef& copy);
   /// Keeps the sender from replacing the offer, or brings it up to date if it has. Must come before `accept` wherever
   /// senders use `replace` or `earlier_work`, and the offer must not have been withdrawn.
-  void lock_offer(Offer& offer) const;
+  void lock_offer(std::uint32_t offer_id);
 
-  /// Offers that have arrived, oldest first. The caller removes those that it has had answered.
-  [[nodiscard]] std::deque<Offer>& offers() { return offers_; }
+  /// The ids of the peer's offers, oldest first. The caller removes each, at the latest when it has had it answered.
+  [[nodiscard]] std::deque<std::uint32_t>& arrived_offers() { return arrived_offers_; }
+  /// What the peer gave to `offer`.
+  [[nodiscard]] std::uint64_t tag_of(std::uint32_t offer_id) const { return incoming_.at(offer_id).tag; }
   /// `receives_to_accept` counts those that the caller is about to accept, this one included.
-  [[nodiscard]] AcceptResult accept(const Offer& offer, const OperationRef& receive,
+  [[nodiscard]] AcceptResult accept(std::uint32_t offer_id, const OperationRef& receive,
                                     std::size_t receives_to_accept = 1);
 
   /// Handles the peer's control messages and finished copies. Returns whether there were any. Throws once the peer has
@@ -134,18 +125,32 @@ class Endpoint {
   [[nodiscard]] bool has_hung_copies() const { return connection_.mine().closed.load() != 0 && copying(); }
 
  private:
+  /// What the peer wants to send.
+  struct Offer {
+    std::size_t bytes = 0;
+    BufferHandle memory;
+    std::uint64_t tag = 0;
+    std::uint16_t forced_route = 0;  ///< Names one of the peer's routes, if it demands that the message be staged.
+    bool offers_streaming = false;
+    OfferState state = OfferState::open;  ///< As `lock_offer` has left it.
+  };
+
   [[nodiscard]] static std::exception_ptr too_long(std::size_t bytes, std::size_t room);
   void post(const ControlMessage& message);
-  BufferHandle share(const Operation& operation);
+  BufferHandle share(const Operation& operation, CUipcMemHandle& ipc_handle);
   void handle(const ControlMessage& message);
   void handle_answer(const ControlMessage& message);
+  [[nodiscard]] const driver::StreamMark& earlier_work_of(std::uint32_t offer_id) const;
   [[nodiscard]] bool is_early(const ControlMessage& accept) const;
   void handle_early_accepts();
+  void handle_pushed(const ControlMessage& message);
   void handle_data(const ControlMessage& message);
   void follow_streaming(const OperationRef& receive, const ControlMessage& message);
   bool start_ipc_copy(CopyQueue& queue, const OperationRef& operation, const BufferHandle& remote);
-  MappingCache::Ref map(Operation& operation, const BufferHandle& remote, std::size_t bytes);
-  void add_ipc_copy(CopyQueue& queue, QueuedCopy entry);
+  MappingCache::Ref map(Operation& operation, const BufferHandle& remote, const CUipcMemHandle& ipc_handle,
+                        std::size_t bytes);
+  void add_ipc_copy(CopyQueue& queue, QueuedCopy&& entry);
+  void note_end_of_ipc_copy() const;
   bool expect_uploads(const Offer& offer, const OperationRef& receive, const BufferHandle& memory, bool is_alone);
   void post_accept(const OperationRef& receive, Method method, const BufferHandle& memory, bool can_stream);
   void note_streaming_outcome(const ControlMessage& received);
@@ -156,8 +161,10 @@ class Endpoint {
   void report_hang() const noexcept;
   [[nodiscard]] bool wait_for_peers_copies() const noexcept;
   bool collect_outward_copies();
-  void on_outward_copy_finished(QueuedCopy& entry);
-  void on_inward_copy_finished(QueuedCopy& entry);
+  void post_pushed(std::span<const QueuedCopy> finished);
+  void on_outward_copy_finished(const QueuedCopy& entry);
+  bool collect_inward_copies();
+  void on_inward_copy_finished(const QueuedCopy& entry);
   void finish_receive(std::uint32_t offer_id, std::exception_ptr error = nullptr);
   void finish_send(std::uint32_t offer_id, std::exception_ptr error = nullptr);
 
@@ -188,8 +195,9 @@ class Endpoint {
   std::array<Sending, offer_ids> sending_;
   std::array<OperationRef, offer_ids> receiving_;
   std::size_t receives_ = 0;  ///< How many of those are set.
-  std::deque<Offer> offers_;
-  std::vector<OperationRef> held_;
+  std::array<Offer, offer_ids> incoming_;
+  std::deque<std::uint32_t> arrived_offers_;
+  std::vector<std::uint32_t> held_;            ///< The ids of this side's held offers, oldest first.
   std::vector<ControlMessage> early_accepts_;  ///< Those that came while their offers were held.
   std::deque<OperationRef> awaiting_ring_;
   struct AwaitingGpuRing {

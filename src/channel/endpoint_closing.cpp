@@ -1,6 +1,5 @@
 // Endpoint::close: waits until no copy can touch a buffer any more, or reports the copy that hangs.
 #include <algorithm>
-#include <cstring>
 #include <set>
 #include <thread>
 #include <utility>
@@ -29,9 +28,8 @@ void Endpoint::report_hang() const noexcept {
   const QueuedCopy* const entry = pushed != nullptr ? pushed : inward_.cause_of_hang();
   if (entry == nullptr || !entry->mapping || !on_hang_) return;
   try {
-    const Uuid& remote = entry->mapping->gpu;
     std::string src = driver::device_uuid(entry->operation->region.device);
-    std::string dst(remote.data(), ::strnlen(remote.data(), remote.size()));
+    std::string dst = entry->mapping->gpu.text();
     if (entry != pushed) std::swap(src, dst);
     on_hang_(src, dst);
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the operations must fail all the same.
@@ -104,7 +102,7 @@ void Endpoint::close(const std::exception_ptr& error) noexcept {
   early_accepts_.clear();
   awaiting_ring_.clear();
   awaiting_gpu_ring_.clear();
-  offers_.clear();
+  arrived_offers_.clear();
 }
 
 }  // namespace gpupeer::channel

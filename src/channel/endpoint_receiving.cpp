@@ -1,29 +1,32 @@
 // The receiver's part of an Endpoint: accepting offers, and taking in their data.
+#include <bit>
 #include <utility>
 
 #include "channel/endpoint.hpp"
 
 namespace gpupeer::channel {
 
-void Endpoint::lock_offer(Offer& offer) const {
+void Endpoint::lock_offer(std::uint32_t offer_id) {
+  Offer& offer = incoming_.at(offer_id);
   if (offer.state == OfferState::accepted) return;
-  std::atomic<OfferState>& shared = connection_.theirs().offers.at(offer.offer_id);
+  std::atomic<OfferState>& shared = connection_.theirs().offers.at(offer_id);
   offer.state = shared.load() == OfferState::held ? OfferState::held : OfferState::accepted;
   if (offer.state == OfferState::accepted && shared.exchange(OfferState::accepted) == OfferState::replaced)
     offer.memory = {};
 }
 
-AcceptResult Endpoint::accept(const Offer& offer, const OperationRef& receive, std::size_t receives_to_accept) {
+AcceptResult Endpoint::accept(std::uint32_t offer_id, const OperationRef& receive, std::size_t receives_to_accept) {
   constexpr std::size_t many_receives = 16;
+  const Offer& offer = incoming_.at(offer_id);
   const bool has_no_sends = free_offer_ids_.size() == offer_ids;
   const bool is_busier = receives_to_accept >= many_receives && has_no_sends;
-  const BufferHandle memory = share(*receive);
+  const BufferHandle memory = share(*receive, connection_.mine().accepting_handles.at(offer_id));
   const bool between_gpus = offer.memory.gpu != Uuid{} && memory.gpu != Uuid{};
   std::optional<MethodChoice> choice;
   std::optional<transfer::Route> refusal;
   try {
-    choice = offer.forced_route && between_gpus
-                 ? MethodChoice{Method::ring, *offer.forced_route}
+    choice = offer.forced_route != 0 && between_gpus
+                 ? MethodChoice{Method::ring, routes_.read(offer.forced_route)}
                  : methods_.choose(offer.memory, memory, *receive, offer.bytes, is_busier);
     if (!choice || (choice->method == Method::pull && offer.state == OfferState::held)) return AcceptResult::later;
   } catch (const base::Error& error) {
@@ -32,26 +35,25 @@ AcceptResult Endpoint::accept(const Offer& offer, const OperationRef& receive, s
   }
 
   OfferState expected = offer.state;
-  const bool stands =
-      offer.state == OfferState::accepted ||
-      connection_.theirs().offers.at(offer.offer_id).compare_exchange_strong(expected, OfferState::accepted);
+  const bool stands = offer.state == OfferState::accepted ||
+                      connection_.theirs().offers.at(offer_id).compare_exchange_strong(expected, OfferState::accepted);
   if (!stands && offer.state == OfferState::held) return AcceptResult::later;  // It has just been released.
   if (!stands || offer.bytes > receive->capacity) {
-    post({ControlType::decline, offer.offer_id, receive->capacity});
+    post({.type = ControlType::decline, .offer_id = offer_id, .bytes = receive->capacity});
     if (stands) receive->finish(too_long(offer.bytes, receive->capacity));
     return stands ? AcceptResult::taken : AcceptResult::withdrawn;
   }
   if (refusal) {
-    post({ControlType::no_route, offer.offer_id, 0, 0, routes_.write(*refusal)});
+    post({.type = ControlType::no_route, .route = routes_.write(*refusal), .offer_id = offer_id});
     receive->finish(make_error(base::ErrorKind::no_route, refusal->reason));
     return AcceptResult::taken;
   }
-  if (receiving_.at(offer.offer_id)) fail_protocol("an offer's id that is in use");
-  receive->offer_id = offer.offer_id;
+  if (receiving_.at(offer_id)) fail_protocol("an offer's id that is in use");
+  receive->offer_id = offer_id;
   receive->bytes = offer.bytes;
   receive->route = choice->route;
   receive->peer_may_access = choice->method == Method::push;
-  receiving_.at(offer.offer_id) = receive;
+  receiving_.at(offer_id) = receive;
   ++receives_;
   const bool is_alone = receives_ == 1 && receives_to_accept == 1 && has_no_sends;
   const bool can_stream = choice->method == Method::ring && expect_uploads(offer, receive, memory, is_alone);
@@ -75,29 +77,37 @@ bool Endpoint::expect_uploads(const Offer& offer, const OperationRef& receive, c
 }
 
 void Endpoint::post_accept(const OperationRef& receive, Method method, const BufferHandle& memory, bool can_stream) {
-  ControlMessage message{ControlType::accept, *receive->offer_id, receive->bytes};
+  ControlMessage message{.type = ControlType::accept,
+                         .with_streaming = can_stream,
+                         .offer_id = *receive->offer_id,
+                         .bytes = receive->bytes};
   message.memory = method == Method::push ? memory : BufferHandle{memory.gpu};
   if (method == Method::gpu_ring) {
-    if (const Operation* const ring = gpu_ring_in_.memory_for(*receive)) message.memory = share(*ring);
+    if (const Operation* const ring = gpu_ring_in_.memory_for(*receive))
+      message.memory = share(*ring, connection_.mine().accepting_handles.at(message.offer_id));
     if (message.memory.allocation != 0) {
       message.type = ControlType::accept_into_gpu_ring;
     } else {
       receive->route = {transfer::RouteKind::staged, "there is no GPU memory that both processes can map"};
     }
   }
-  message.with_streaming = can_stream ? 1 : 0;
   message.route = routes_.write(receive->route);
   post(message);
+}
+
+void Endpoint::handle_pushed(const ControlMessage& message) {
+  for (std::uint64_t bits = message.position; bits != 0; bits &= bits - 1) {
+    const std::uint32_t offer_id = message.offer_id + std::countr_zero(bits);
+    const Operation* const receive = offer_id < offer_ids ? receiving_.at(offer_id).get() : nullptr;
+    if (receive == nullptr || receive->moved != 0 || receive->context == nullptr)
+      fail_protocol("a copy that was not asked for");
+    finish_receive(offer_id);
+  }
 }
 
 void Endpoint::handle_data(const ControlMessage& message) {
   const OperationRef& receive = receiving_.at(message.offer_id);
   if (!receive) fail_protocol("data for no receive");
-  if (message.type == ControlType::pushed) {
-    if (receive->moved != 0 || receive->context == nullptr) fail_protocol("a copy that was not asked for");
-    finish_receive(message.offer_id);
-    return;
-  }
   if (message.type == ControlType::streamed) {
     if (!inward_.note_complete_source(receive)) fail_protocol("the end of a copy that had not begun");
     return;
@@ -134,9 +144,15 @@ void Endpoint::follow_streaming(const OperationRef& receive, const ControlMessag
                .awaits_source = true});
 }
 
-void Endpoint::on_inward_copy_finished(QueuedCopy& entry) {
+bool Endpoint::collect_inward_copies() {
+  return inward_.collect([&](std::span<const QueuedCopy> finished) {
+    for (const QueuedCopy& entry : finished) on_inward_copy_finished(entry);
+  });
+}
+
+void Endpoint::on_inward_copy_finished(const QueuedCopy& entry) {
   if (entry.mapping) {
-    if (entry.last) --connection_.mine().ipc_copies;
+    if (entry.last) note_end_of_ipc_copy();
   } else {
     SharedState& mine = connection_.mine();
     (entry.uses_gpu_ring ? mine.drained_on_gpu : mine.drained).store(entry.position, std::memory_order_release);
@@ -146,7 +162,11 @@ void Endpoint::on_inward_copy_finished(QueuedCopy& entry) {
   const std::uint32_t offer_id = *entry.operation->offer_id;
   const bool has_followed = entry.counts != 0 && entry.made_by_standby;
   const std::uint64_t time = suits_streaming(*entry.operation) ? timestamp() : 0;
-  post({ControlType::received, offer_id, 0, time, routes_.write(entry.operation->route), has_followed ? 1U : 0U});
+  post({.type = ControlType::received,
+        .with_streaming = has_followed,
+        .route = routes_.write(entry.operation->route),
+        .offer_id = offer_id,
+        .position = time});
   finish_receive(offer_id);
 }
 

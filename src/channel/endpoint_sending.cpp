@@ -1,5 +1,6 @@
 // The sender's part of an Endpoint: its offers, the answers to them, and the copies that it makes.
 #include <algorithm>
+#include <limits>
 #include <utility>
 
 #include "channel/endpoint.hpp"
@@ -8,28 +9,41 @@ namespace gpupeer::channel {
 
 bool Endpoint::offer(const OperationRef& send, std::uint64_t tag) {
   if (free_offer_ids_.size() <= (tag == 0 ? offer_ids - max_offers : 0)) return false;
-  const BufferHandle memory = share(*send);
   const std::uint32_t offer_id = free_offer_ids_.back();
+  const BufferHandle memory = share(*send, connection_.mine().offered_handles.at(offer_id));
   free_offer_ids_.pop_back();
   send->offer_id = offer_id;
   send->bytes = send->capacity;
   send->peer_may_access = memory.allocation != 0;
   Sending& sending = sending_.at(offer_id) = {send, Sending::Phase::offered};
   const bool is_held = !send->earlier_work.is_known_to_be_passed();
-  if (is_held) held_.push_back(send);
+  if (is_held) held_.push_back(offer_id);
   connection_.mine().offers.at(offer_id).store(is_held ? OfferState::held : OfferState::open,
                                                std::memory_order_relaxed);
   const auto forced_route = methods_.forced_route();
-  const std::uint32_t route = forced_route ? routes_.write(*forced_route) : 0;
+  const std::uint16_t route = forced_route ? routes_.write(*forced_route) : 0;
   const std::size_t open_offers = offer_ids - free_offer_ids_.size();
   const bool is_expected = expects_downloads_ && open_offers <= transfer::StandbyKernel::most_copies;
   if (is_expected && suits_streaming(*send)) {
     sending.raced_bytes = send->bytes;
     sending.offers_streaming = streaming_race_.should_offer(send->bytes);
   }
-  post({ControlType::offer, offer_id, send->bytes, tag, route, sending.offers_streaming ? 1U : 0U, memory});
+  post({.type = ControlType::offer,
+        .with_streaming = sending.offers_streaming,
+        .route = route,
+        .offer_id = offer_id,
+        .bytes = send->bytes,
+        .position = tag,
+        .memory = memory});
   if (is_expected) outward_.expect(send, sending.offers_streaming);
   return true;
+}
+
+/// A held offer may fail before it is released. Its id then has no send, or a later one.
+const driver::StreamMark& Endpoint::earlier_work_of(std::uint32_t offer_id) const {
+  static constinit const driver::StreamMark none;
+  const OperationRef& send = sending_.at(offer_id).operation;
+  return send ? send->earlier_work : none;
 }
 
 bool Endpoint::release_held_offers() {
@@ -37,15 +51,14 @@ bool Endpoint::release_held_offers() {
   outward_.launch_standby();
   // All queries come before the first offer is released, since a query may throw.
   const driver::StreamMark* waiting = nullptr;
-  for (const OperationRef& send : held_) {
-    const driver::StreamMark& mark = send->earlier_work;
+  for (const std::uint32_t offer_id : held_) {
+    const driver::StreamMark& mark = earlier_work_of(offer_id);
     if ((waiting == nullptr || !mark.follows(*waiting)) && !mark.is_passed()) waiting = &mark;
   }
-  const auto release = [&](const OperationRef& send) {
-    if (send->done) return true;  // Its id may belong to another offer by now.
-    if (!send->earlier_work.is_known_to_be_passed()) return false;
+  const auto release = [&](std::uint32_t offer_id) {
+    if (!earlier_work_of(offer_id).is_known_to_be_passed()) return false;
     OfferState held = OfferState::held;
-    connection_.mine().offers.at(*send->offer_id).compare_exchange_strong(held, OfferState::open);
+    connection_.mine().offers.at(offer_id).compare_exchange_strong(held, OfferState::open);
     return true;
   };
   return std::erase_if(held_, release) != 0;
@@ -75,8 +88,7 @@ void Endpoint::replace(Operation& send, const OperationRef& copy) {
 }
 
 bool Endpoint::is_early(const ControlMessage& accept) const {
-  const OperationRef& send = sending_.at(accept.offer_id).operation;
-  return send && !send->earlier_work.is_known_to_be_passed();
+  return !earlier_work_of(accept.offer_id).is_known_to_be_passed();
 }
 
 void Endpoint::handle_early_accepts() {
@@ -113,11 +125,12 @@ void Endpoint::handle_answer(const ControlMessage& message) {
   send->peer_may_access = false;
   if (send->context != nullptr) {
     expects_downloads_ = message.type == ControlType::accept && message.memory.allocation == 0 &&
-                         methods_.suits_standby(share(*send).gpu, message.memory.gpu, *send);
+                         methods_.suits_standby(exports_.gpu_of(send->region), message.memory.gpu, *send);
   }
   if (message.type == ControlType::accept) {
     if (message.memory.allocation != 0 && start_ipc_copy(outward_, send, message.memory)) return;
-  } else if (const MappingCache::Ref mapping = map(*send, message.memory, ring_bytes)) {
+  } else if (const MappingCache::Ref mapping =
+                 map(*send, message.memory, connection_.theirs().accepting_handles.at(message.offer_id), ring_bytes)) {
     awaiting_gpu_ring_.push_back({send, mapping, mapping->base.get() + message.memory.offset});
     return;
   }
@@ -154,7 +167,11 @@ bool Endpoint::start_streaming(const OperationRef& send) {
                 .position = *position,
                 .pageable = ring_out_.unpinnable(),
                 .counts = counts});
-  post({ControlType::streaming, *send->offer_id, send->bytes, *position, routes_.write(send->route)});
+  post({.type = ControlType::streaming,
+        .route = routes_.write(send->route),
+        .offer_id = *send->offer_id,
+        .bytes = send->bytes,
+        .position = *position});
   return true;
 }
 
@@ -196,25 +213,45 @@ void Endpoint::fill_gpu_ring() {
 }
 
 bool Endpoint::collect_outward_copies() {
-  return outward_.collect([&](QueuedCopy& entry) { on_outward_copy_finished(entry); });
+  return outward_.collect([&](std::span<const QueuedCopy> finished) {
+    post_pushed(finished);
+    for (const QueuedCopy& entry : finished) on_outward_copy_finished(entry);
+  });
 }
 
-void Endpoint::on_outward_copy_finished(QueuedCopy& entry) {
+/// Messages that were started together mostly have neighbouring ids, so one control message serves for many.
+void Endpoint::post_pushed(std::span<const QueuedCopy> finished) {
+  constexpr std::uint32_t ids_in_message = std::numeric_limits<decltype(ControlMessage::position)>::digits;
+  ControlMessage message{.type = ControlType::pushed};
+  for (const QueuedCopy& entry : finished) {
+    if (!entry.mapping || entry.uses_gpu_ring || !entry.last) continue;
+    const std::uint32_t bit = *entry.operation->offer_id % ids_in_message;
+    const std::uint32_t first_id = *entry.operation->offer_id - bit;
+    if (message.position != 0 && message.offer_id != first_id) post(std::exchange(message, {ControlType::pushed}));
+    message.offer_id = first_id;
+    message.position |= std::uint64_t{1} << bit;
+  }
+  if (message.position != 0) post(message);
+}
+
+void Endpoint::on_outward_copy_finished(const QueuedCopy& entry) {
   const std::uint32_t offer_id = *entry.operation->offer_id;
   if (entry.uses_gpu_ring) {
-    --connection_.mine().ipc_copies;
+    note_end_of_ipc_copy();
   } else if (entry.mapping) {
     if (!entry.last) return;
-    post({ControlType::pushed, offer_id});
-    --connection_.mine().ipc_copies;
+    note_end_of_ipc_copy();
     finish_send(offer_id);
     return;
   }
   if (entry.counts != 0) {
-    post({ControlType::streamed, offer_id});
+    post({.type = ControlType::streamed, .offer_id = offer_id});
   } else {
-    post({entry.uses_gpu_ring ? ControlType::chunk_in_gpu_ring : ControlType::chunk, offer_id, entry.copy.bytes,
-          entry.position, routes_.write(entry.operation->route)});
+    post({.type = entry.uses_gpu_ring ? ControlType::chunk_in_gpu_ring : ControlType::chunk,
+          .route = routes_.write(entry.operation->route),
+          .offer_id = offer_id,
+          .bytes = entry.copy.bytes,
+          .position = entry.position});
   }
   if (!entry.last) return;
   Sending& sending = sending_.at(offer_id);

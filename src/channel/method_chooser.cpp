@@ -14,11 +14,6 @@ using transfer::Route;
 using transfer::RouteKind;
 using Wait = transfer::ChoiceCache::Wait;
 
-template <std::size_t size>
-std::string text_of(const std::array<char, size>& text) {
-  return {text.data(), ::strnlen(text.data(), size)};
-}
-
 transfer::RouteResolver resolver_for(const ChannelOptions& options, pid_t peer) {
   if (options.force == transfer::Force::direct) return transfer::forcing_direct(options.stored_resolver);
   return [resolver = options.resolver, peer](const std::string& src, const std::string& dst) {
@@ -81,7 +76,7 @@ MethodChoice MethodChooser::through_host(const BufferHandle& from, const BufferH
   const Uuid& src = from.gpu != Uuid{} ? from.gpu : to.gpu;
   const Uuid& dst = to.gpu != Uuid{} ? to.gpu : from.gpu;
   if (src != Uuid{} && !last_staged_.holds_for(src, dst)) {
-    const auto choice = stored_choices_.get(text_of(src), text_of(dst), Wait::for_first).value();
+    const auto choice = stored_choices_.get(src.text(), dst.text(), Wait::for_first).value();
     transfer::require_route(choice);
     last_staged_ = {src, dst, choice.validity};
   }
@@ -90,8 +85,8 @@ MethodChoice MethodChooser::through_host(const BufferHandle& from, const BufferH
 
 std::optional<Route> MethodChooser::link_route(const Uuid& from, const Uuid& to) {
   if (last_link_.holds_for(from, to)) return last_link_.route;
-  const auto choice = from == to ? stored_choices_.get(text_of(from), text_of(to), Wait::for_first)
-                                 : choices_.get(text_of(from), text_of(to), Wait::never);
+  const auto choice = from == to ? stored_choices_.get(from.text(), to.text(), Wait::for_first)
+                                 : choices_.get(from.text(), to.text(), Wait::never);
   if (!choice) return std::nullopt;
   const bool is_local = from == to && choice->route == links::Route::direct;
   last_link_ = {from, to, choice->validity,
@@ -100,11 +95,11 @@ std::optional<Route> MethodChooser::link_route(const Uuid& from, const Uuid& to)
 }
 
 void MethodChooser::announce(const BufferHandle& from, const BufferHandle& to, const Route& route) const {
-  const auto place = [](const BufferHandle& end) { return end.gpu == Uuid{} ? "host memory" : text_of(end.gpu); };
+  const auto place = [](const BufferHandle& end) { return end.gpu == Uuid{} ? "host memory" : end.gpu.text(); };
   if (options_.observer) options_.observer(place(from) + " of the peer", place(to), route);
 }
 
-std::uint32_t SharedRouteReasons::write(const Route& route) {
+std::uint16_t SharedRouteReasons::write(const Route& route) {
   const auto [entry, added] = written_.try_emplace({route.kind, route.reason.data()}, written_.size() + 1);
   if (entry->second >= mine_.routes.size()) return 0;
   if (added) {
@@ -112,16 +107,16 @@ std::uint32_t SharedRouteReasons::write(const Route& route) {
     text.kind = static_cast<std::uint32_t>(route.kind);
     route.reason.copy(text.reason.data(), text.reason.size());
   }
-  return entry->second;
+  return static_cast<std::uint16_t>(entry->second);
 }
 
-Route SharedRouteReasons::read(std::uint32_t index) {
+Route SharedRouteReasons::read(std::uint16_t index) {
   if (index == 0) return {RouteKind::staged, "the peer did not say why"};
   if (const auto found = read_.find(index); found != read_.end()) return found->second;
-  if (index >= theirs_.routes.size()) fail_protocol("an unknown route");
   const RouteText text = theirs_.routes.at(index);
   if (text.kind > static_cast<std::uint32_t>(RouteKind::staged)) fail_protocol("an unknown route");
-  return read_[index] = lasting_route(static_cast<RouteKind>(text.kind), text_of(text.reason));
+  const std::string reason(text.reason.data(), ::strnlen(text.reason.data(), text.reason.size()));
+  return read_[index] = lasting_route(static_cast<RouteKind>(text.kind), reason);
 }
 
 }  // namespace gpupeer::channel

@@ -99,14 +99,14 @@ class SharedRouteReasons {
  public:
   explicit SharedRouteReasons(const Connection& connection) : mine_(connection.mine()), theirs_(connection.theirs()) {}
 
-  [[nodiscard]] std::uint32_t write(const transfer::Route& route);
-  [[nodiscard]] transfer::Route read(std::uint32_t index);
+  [[nodiscard]] std::uint16_t write(const transfer::Route& route);
+  [[nodiscard]] transfer::Route read(std::uint16_t index);
 
  private:
   SharedState& mine_;
   const SharedState& theirs_;
   std::map<std::pair<transfer::RouteKind, const char*>, std::uint32_t> written_;
-  std::map<std::uint32_t, transfer::Route> read_;
+  std::map<std::uint16_t, transfer::Route> read_;
 };
 
 }  // namespace gpupeer::channel

@@ -1,6 +1,7 @@
 #include "driver/context.hpp"
 
 #include <array>
+#include <bit>
 
 #include "base/text.hpp"
 
@@ -12,9 +13,14 @@ int device_count() {
   return count;
 }
 
-std::string device_uuid(CUdevice device) {
+Uuid Uuid::of(CUdevice device) {
   CUuuid uuid{};
   cuda().device_get_uuid(&uuid, device);
+  return std::bit_cast<Uuid>(uuid);
+}
+
+std::string Uuid::text() const {
+  const auto uuid = std::bit_cast<CUuuid>(*this);
   std::string text = "GPU";
   for (std::size_t i = 0; i < sizeof uuid.bytes; ++i) {
     if (i == 0 || i == 4 || i == 6 || i == 8 || i == 10) text += '-';

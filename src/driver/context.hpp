@@ -1,6 +1,8 @@
 // Identifies GPUs, and creates and switches CUDA contexts.
 #pragma once
 
+#include <array>
+#include <cstdint>
 #include <optional>
 #include <string>
 
@@ -12,8 +14,17 @@ namespace gpupeer::driver {
 /// Visible devices. A CUdevice is its ordinal.
 [[nodiscard]] int device_count();
 
-/// Such as "GPU-5f0c1a2b-...", as nvidia-smi and NVML spell it.
-[[nodiscard]] std::string device_uuid(CUdevice device);
+/// A GPU's UUID as 16 bytes, which are much quicker to copy and compare than its text. All zero stands for no GPU.
+struct Uuid {
+  std::array<std::uint64_t, 2> halves{};
+
+  [[nodiscard]] static Uuid of(CUdevice device);
+  /// Such as "GPU-5f0c1a2b-...", as nvidia-smi and NVML spell it.
+  [[nodiscard]] std::string text() const;
+  bool operator==(const Uuid&) const = default;
+};
+
+[[nodiscard]] inline std::string device_uuid(CUdevice device) { return Uuid::of(device).text(); }
 
 /// Such as "0000:3b:00.0", as sysfs spells it.
 [[nodiscard]] std::string device_bus_id(CUdevice device);

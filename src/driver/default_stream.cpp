@@ -31,14 +31,28 @@ bool DefaultStream::poll(std::uint64_t number) {
     count = number - passed_;
     if (count == waiting_.size() || !has_happened(waiting_[count - 1].get())) return false;
   }
-  for (; count > 0; --count, ++passed_, waiting_.pop_front()) spare_.push_back(std::move(waiting_.front()));
+  passed_ += count;
+  for (; count > 0; --count, waiting_.pop_front()) spare_.push_back(std::move(waiting_.front()));
   return true;
 }
 
-StreamMark::StreamMark(std::shared_ptr<DefaultStream> stream) {
+bool DefaultStream::is_newest_mark_worth_asking() {
   constexpr std::chrono::microseconds longest_gap_in_series(10);
   constexpr unsigned asked_at_first = 2;
-  constexpr unsigned asked_every = 64;
+  constexpr std::size_t most_timed = 8;
+  constexpr std::size_t asked_every = 128;
+
+  // So many waiting marks show that this is a series, without the cost of reading the clock.
+  const bool is_long_series = waiting_.size() > most_timed;
+  if (is_long_series && waiting_.size() % asked_every != 0) return false;
+  const auto now = base::Clock::now();
+  const auto gap = now - std::exchange(last_marked_, now);
+  if (is_long_series) return true;
+  if (gap > longest_gap_in_series) in_a_row_ = 0;
+  return ++in_a_row_ <= asked_at_first;
+}
+
+StreamMark::StreamMark(std::shared_ptr<DefaultStream> stream) {
   constexpr std::size_t most_unasked = 1024;
 
   const ContextScope scope(stream->context_);
@@ -57,11 +71,7 @@ StreamMark::StreamMark(std::shared_ptr<DefaultStream> stream) {
   stream->waiting_.push_back(std::move(stream->spare_.back()));
   stream->spare_.pop_back();
   number_ = stream->passed_ + stream->waiting_.size();
-
-  const auto now = base::Clock::now();
-  if (now - std::exchange(stream->last_marked_, now) > longest_gap_in_series) stream->in_a_row_ = 0;
-  ++stream->in_a_row_;
-  is_better_asked_later_ = stream->in_a_row_ > asked_at_first && stream->in_a_row_ % asked_every != 0;
+  is_better_asked_later_ = !stream->is_newest_mark_worth_asking();
   stream_ = std::move(stream);
 }
 

@@ -31,6 +31,8 @@ class DefaultStream {
 
   /// Whether the stream has passed the mark with this number. Needs the mutex.
   bool poll(std::uint64_t number);
+  /// Call it once for each new mark. Needs the mutex.
+  bool is_newest_mark_worth_asking();
 
   CUcontext context_;
   std::function<bool()> is_alive_;

@@ -87,15 +87,13 @@ bool PeerState::progress(bool check_liveness) noexcept {
 
 bool PeerState::try_progress(bool check_liveness) {
   bool any = endpoint_.poll();
-  for (auto& arrived = endpoint_.offers(); !arrived.empty(); arrived.pop_front()) {
-    offers_.at(arrived.front().offer_id) = arrived.front();
-    if (arrived.front().tag != 0) unexpected_.push_back(arrived.front().offer_id);
+  for (auto& arrived = endpoint_.arrived_offers(); !arrived.empty(); arrived.pop_front()) {
+    if (endpoint_.tag_of(arrived.front()) != 0) unexpected_.push_back(arrived.front());
   }
   if (!unexpected_.empty()) claim_expected_offers();
   for (auto& [offer_id, receive] : claims_) {
-    endpoint_.lock_offer(offers_.at(offer_id));
-    if (endpoint_.accept(offers_.at(offer_id), receive, claims_.size()) != channel::AcceptResult::later)
-      receive = nullptr;
+    endpoint_.lock_offer(offer_id);
+    if (endpoint_.accept(offer_id, receive, claims_.size()) != channel::AcceptResult::later) receive = nullptr;
   }
   any = std::erase_if(claims_, [](const auto& claim) { return !claim.second; }) != 0 || any;
   if (check_liveness) {
@@ -108,7 +106,7 @@ bool PeerState::try_progress(bool check_liveness) {
 
 void PeerState::claim_expected_offers() {
   for (auto& [tag, receive] : expected_) {
-    const auto offer = std::ranges::find(unexpected_, tag, [&](std::uint32_t id) { return offers_.at(id).tag; });
+    const auto offer = std::ranges::find(unexpected_, tag, [&](std::uint32_t id) { return endpoint_.tag_of(id); });
     if (offer == unexpected_.end()) continue;
     claim(*offer, std::exchange(receive, nullptr));
     unexpected_.erase(offer);

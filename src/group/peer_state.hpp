@@ -1,7 +1,6 @@
 // The messages between this process and one other member of its group.
 #pragma once
 
-#include <array>
 #include <utility>
 #include <vector>
 
@@ -51,7 +50,6 @@ class PeerState {
   channel::Connection connection_;
   int rank_;
   channel::Endpoint endpoint_;
-  std::array<channel::Offer, channel::offer_ids> offers_;  ///< By id.
   std::vector<std::uint32_t> unexpected_;  ///< The ids of the offers with a tag that nobody has claimed, oldest first.
   std::vector<std::pair<std::uint64_t, channel::OperationRef>> expected_;
   std::vector<std::pair<std::uint32_t, channel::OperationRef>> claims_;  ///< Those that have not been accepted yet.

@@ -111,7 +111,7 @@ class SharedMemoryGroup final : public ProcessGroup {
     GroupMemory::Member& me = memory_.member(memory_.me());
     if (me.has_published_gpu.load(std::memory_order_relaxed)) return false;
     if (const auto device = device_in_use(gpu_address)) {
-      driver::device_uuid(*device).copy(me.gpu.data(), me.gpu.size());
+      me.gpu = driver::Uuid::of(*device);
       is_under_mps_ = driver::is_under_mps(*device);
     }
     me.has_published_gpu = true;
@@ -130,15 +130,15 @@ class SharedMemoryGroup final : public ProcessGroup {
   }
 
   void warn_of_shared_gpus() override {
-    if (memory_.member(memory_.me()).gpu == channel::Uuid{}) return;  // Counting the GPUs would start CUDA.
+    if (memory_.member(memory_.me()).gpu == driver::Uuid{}) return;  // Counting the GPUs would start CUDA.
     std::map<std::string, int> users;
     int undecided = 0;
     for (int peer = 0; peer < memory_.size(); ++peer) {
       const GroupMemory::Member& member = memory_.member(peer);
       if (!member.has_published_gpu) {
         ++undecided;
-      } else if (member.gpu != channel::Uuid{}) {
-        ++users[{member.gpu.begin(), member.gpu.end()}];
+      } else if (member.gpu != driver::Uuid{}) {
+        ++users[member.gpu.text()];
       }
     }
     const auto fullest = std::ranges::max_element(users, {}, [](const auto& entry) { return entry.second; });

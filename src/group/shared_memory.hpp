@@ -12,7 +12,7 @@ class GroupMemory {
   struct Member {
     channel::Notifier notifier;  ///< Serves all of its connections.
     alignas(64) std::atomic<bool> has_published_gpu;
-    channel::Uuid gpu;  ///< All zero if it uses none.
+    driver::Uuid gpu;  ///< All zero if it uses none.
   };
 
   /// Member 0 creates it, and the others open it through that process's descriptor, unless they have been sent

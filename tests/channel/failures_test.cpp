@@ -209,25 +209,29 @@ void expect_malformed(const std::vector<ControlMessage>& script, Kind kind, std:
 }
 
 TEST(ChannelHandshake, MalformedNotesCloseTheChannelAndWriteNothing) {
-  const ControlMessage offer{ControlType::offer, 0, 8};
+  using enum ControlType;
+  const ControlMessage short_offer{.type = offer, .bytes = 8};
   const std::vector<std::vector<ControlMessage>> scripts{
-      {{static_cast<ControlType>(99)}},  // NOLINT(*EnumCastOutOfRange)
-      {{ControlType::offer, offer_ids}},
-      {{ControlType::accept, 5}},
-      {{ControlType::pushed, 5}},
-      {{ControlType::no_route, 5}},
-      {{ControlType::offer, 0, 8, 0, 9999}},
-      {offer, {ControlType::pushed, 0}},
-      {offer, {ControlType::streaming, 0, 8, 1024}},
-      {offer, {ControlType::streamed, 0}},
-      {offer, {ControlType::chunk_in_gpu_ring, 0, 8, 8}},
-      {offer, {ControlType::chunk, 0, 9, 9}},
-      {offer, {ControlType::chunk, 0, 8, ring_bytes + 4}}};
+      {{.type = static_cast<ControlType>(99)}},  // NOLINT(*EnumCastOutOfRange)
+      {{.type = offer, .offer_id = offer_ids}},
+      {{.type = ControlType::accept, .offer_id = 5}},
+      {{.type = pushed, .offer_id = 5, .position = 1}},
+      {{.type = pushed, .offer_id = offer_ids - 1, .position = 2}},
+      {{.type = no_route, .offer_id = 5}},
+      {{.type = offer, .route = 9999, .bytes = 8}},
+      {short_offer, {.type = pushed, .position = 1}},
+      {short_offer, {.type = streaming, .bytes = 8, .position = 1024}},
+      {short_offer, {.type = streamed}},
+      {short_offer, {.type = chunk_in_gpu_ring, .bytes = 8, .position = 8}},
+      {short_offer, {.type = chunk, .bytes = 9, .position = 9}},
+      {short_offer, {.type = chunk, .bytes = 8, .position = ring_bytes + 4}}};
   for (const auto& script : scripts) expect_malformed(script, Kind::pageable, 8);
 }
 
 TEST(ChannelHandshake, AStreamedMessageInAMisalignedPlaceClosesTheChannel) {
-  expect_malformed({{ControlType::offer, 0, mib}, {ControlType::streaming, 0, mib, 2 * mib + 1}}, Kind::device, mib);
+  expect_malformed({{.type = ControlType::offer, .bytes = mib},
+                    {.type = ControlType::streaming, .bytes = mib, .position = 2 * mib + 1}},
+                   Kind::device, mib);
 }
 
 }  // namespace

@@ -233,14 +233,12 @@ TEST(ChannelMailbox, KeepsOrderLapAfterLapAndRefusesToOverflow) {
   std::uint64_t read = 0;
   for (const std::uint64_t count : {std::uint64_t{1}, room, room - 1, std::uint64_t{3}, room}) {
     for (; written < read + count; ++written) {
-      queue->put({.type = written % 3 == 0 ? ControlType::offer : ControlType::pushed,
-                  .bytes = written,
-                  .memory = {.allocation = written}});
+      queue->put({.bytes = written, .memory = {.allocation = written}});
     }
     EXPECT_TRUE(count < room || fails_with(ErrorKind::closed, "reads nothing", [&] { queue->put({}); }));
     for (; const auto message = queue->take(); ++read) {
       ASSERT_EQ(message->bytes, read);
-      ASSERT_EQ(message->memory.allocation, read % 3 == 0 ? read : 0);
+      ASSERT_EQ(message->memory.allocation, read);
     }
     ASSERT_EQ(read, written);
   }

@@ -144,7 +144,9 @@ TEST_F(SlowCopy, KeepsLaterOnesOutOfTheDriversQueueUntilThereIsRoom) {
   EXPECT_LT(simulator()->calls("cuMemcpyAsync"), count);
   std::size_t finished = 0;
   EXPECT_TRUE(base::Deadline(60s).wait_for([&] {
-    queue.collect([&](const QueuedCopy& copy) { EXPECT_EQ(copy.position, finished++); });
+    queue.collect([&](std::span<const QueuedCopy> batch) {
+      for (const QueuedCopy& copy : batch) EXPECT_EQ(copy.position, finished++);
+    });
     queue.launch();
     return !queue.busy();
   }));

@@ -124,7 +124,7 @@ class ChannelStandbyQueue : public ChannelStandby {
     queue.add({.operation = receive, .copy = copy, .counts = counts.at(), .awaits_source = true});
   }
   bool collect() {
-    return queue.collect([&](const QueuedCopy& entry) { made_by_standby = entry.made_by_standby; });
+    return queue.collect([&](std::span<const QueuedCopy> batch) { made_by_standby = batch.back().made_by_standby; });
   }
   /// Expects that the upload waits for its source, and then arrives.
   void complete_source() {

@@ -46,7 +46,7 @@ std::size_t longest_piece(const QueuedCopy& entry) { return (is_local(entry) ? 5
 
 }  // namespace
 
-void CopyQueue::add(QueuedCopy entry) {
+void CopyQueue::add(QueuedCopy&& entry) {
   for (const std::size_t most = longest_piece(entry); entry.mapping && entry.copy.bytes > most;) {
     QueuedCopy piece = entry;
     piece.copy.bytes = most;
@@ -57,7 +57,7 @@ void CopyQueue::add(QueuedCopy entry) {
   add_whole(std::move(entry));
 }
 
-void CopyQueue::add_whole(QueuedCopy entry) {
+void CopyQueue::add_whole(QueuedCopy&& entry) {
   // Ring space is handed on a batch at a time, so a chunk of a pipeline is launched alone and other batches are kept
   // short. A streamed copy is a pipeline of its own.
   const bool alone = !entry.last || entry.counts != 0;
@@ -76,7 +76,7 @@ bool CopyQueue::note_complete_source(const OperationRef& operation) {
 }
 
 void CopyQueue::launch() {
-  if (!added_.empty()) queued_.push_back(std::exchange(added_, {}));
+  if (!added_.empty()) queued_.push_back(std::exchange(added_, std::move(spare_entries_)));
   added_bytes_ = 0;
   while (!queued_.empty() && batches_.size() < max_batches) {
     if (!batches_.empty() && batches_.back().stream != nullptr && !batches_.back().standby)
@@ -272,7 +272,7 @@ bool CopyQueue::drain(bool after_hang) noexcept {
   expected_.dismiss();
   if (hang_ != Hang::none) return true;
   try {
-    collect([](const QueuedCopy&) {});
+    collect([](std::span<const QueuedCopy>) {});
     return batches_.empty() || check_for_hang(after_hang);
   } catch (const std::exception&) {
     // The stream cannot be polled. That usually means that its context has failed, and then this returns at once.

@@ -8,6 +8,7 @@
 #include <deque>
 #include <functional>
 #include <map>
+#include <span>
 #include <vector>
 
 #include "channel/copies/expected_copies.hpp"
@@ -52,17 +53,19 @@ class CopyQueue {
   [[nodiscard]] bool note_complete_source(const OperationRef& operation);
 
   /// A long copy is cut into several, so that its progress can be seen. Only the final one keeps `last`.
-  void add(QueuedCopy entry);
+  void add(QueuedCopy&& entry);
 
   /// Starts what was added, or as much as the streams have room for. Call it again after `collect`.
   void launch();
 
-  /// Calls `on_finished` for each copy that has finished. Returns whether there was any.
+  /// Calls `on_finished` with the copies of each batch that has finished. Returns whether there was any.
   template <class Visit>
   bool collect(Visit on_finished) {
     bool any = false;
     for (; !batches_.empty() && has_finished(batches_.front()); batches_.pop_front()) {
-      for (QueuedCopy& entry : batches_.front().entries) on_finished(entry);
+      on_finished(std::span<const QueuedCopy>(batches_.front().entries));
+      spare_entries_ = std::move(batches_.front().entries);
+      spare_entries_.clear();
       any = true;
     }
     return any;
@@ -124,7 +127,7 @@ class CopyQueue {
   };
   enum class Hang { none, own, after_another };
 
-  void add_whole(QueuedCopy entry);
+  void add_whole(QueuedCopy&& entry);
   ContextStreams& streams_in(CUcontext context);
   driver::Event record_event(const Batch& batch);
   void list_copies(const Batch& batch, bool for_kernel);
@@ -144,6 +147,7 @@ class CopyQueue {
   std::deque<Batch> batches_;
   std::deque<std::vector<QueuedCopy>> queued_;  ///< Batches that wait for room among the batches.
   std::vector<QueuedCopy> added_;
+  std::vector<QueuedCopy> spare_entries_;  ///< Empty. It keeps the memory of a finished batch for a later one.
   std::size_t added_bytes_ = 0;
   std::size_t ipc_batches_ = 0;
   std::vector<transfer::Copy> copies_;

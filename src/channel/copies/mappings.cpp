@@ -8,26 +8,25 @@
 
 namespace gpupeer::channel {
 
-BufferHandle ExportCache::describe(const Operation& operation) {
-  const transfer::Region& region = operation.region;
+Uuid ExportCache::gpu_of(const transfer::Region& region) {
   if (!region.on_gpu()) return {};
-  auto uuid = uuids_.find(region.device);
-  if (uuid == uuids_.end()) {
-    Uuid text{};
-    driver::device_uuid(region.device).copy(text.data(), text.size());
-    uuid = uuids_.emplace(region.device, text).first;
-  }
-  if (region.kind != transfer::MemoryKind::device) return {uuid->second};
+  const auto known = uuids_.find(region.device);
+  return (known != uuids_.end() ? known : uuids_.emplace(region.device, Uuid::of(region.device)).first)->second;
+}
 
+BufferHandle ExportCache::describe(const Operation& operation, CUipcMemHandle& ipc_handle) {
+  const transfer::Region& region = operation.region;
+  if (region.kind != transfer::MemoryKind::device) return {gpu_of(region)};
   auto entry = entries_.find(region.allocation);
   if (entry == entries_.end()) {
     const driver::ContextScope scope(operation.context);
     CUipcMemHandle handle{};
-    if (driver::cuda().ipc_get_mem_handle.attempt(&handle, region.begin) != CUDA_SUCCESS) return {uuid->second};
-    entry = entries_.emplace(region.allocation, Entry{region.begin, handle}).first;
+    if (driver::cuda().ipc_get_mem_handle.attempt(&handle, region.begin) != CUDA_SUCCESS) return {gpu_of(region)};
+    entry = entries_.emplace(region.allocation, Entry{region.begin, gpu_of(region), handle}).first;
     new_bytes_ += region.end - region.begin;
   }
-  return {uuid->second, region.allocation, operation.address - region.begin, entry->second.handle};
+  ipc_handle = entry->second.handle;
+  return {entry->second.gpu, region.allocation, operation.address - region.begin};
 }
 
 std::vector<std::uint64_t> ExportCache::take_freed(std::size_t most) {
@@ -84,7 +83,8 @@ void Unmapper::run() {
   }
 }
 
-MappingCache::Ref MappingCache::open(CUcontext context, const BufferHandle& memory, std::size_t bytes) {
+MappingCache::Ref MappingCache::open(CUcontext context, const BufferHandle& memory, const CUipcMemHandle& ipc_handle,
+                                     std::size_t bytes) {
   auto found = open_.find({memory.allocation, context});
   if (found == open_.end()) {
     if (open_.size() >= max_mappings) {
@@ -96,7 +96,7 @@ MappingCache::Ref MappingCache::open(CUcontext context, const BufferHandle& memo
       base::fail(base::ErrorKind::driver, "work on the GPU is holding up an unmapping");
     const driver::ContextScope scope(context);
     CUdeviceptr base = 0;
-    driver::cuda().ipc_open_mem_handle(&base, memory.handle, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS);
+    driver::cuda().ipc_open_mem_handle(&base, ipc_handle, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS);
     auto mapping = std::make_shared<Mapping>(Mapping{decltype(Mapping::base)(base, {&unmapper_, context}), memory.gpu});
     CUdeviceptr begin = 0;
     driver::cuda().mem_get_address_range(&begin, &mapping->bytes, base);

@@ -21,7 +21,10 @@ inline constexpr std::size_t max_mappings = 1024;
 /// This process's allocations that the peer may have mapped.
 class ExportCache {
  public:
-  [[nodiscard]] BufferHandle describe(const Operation& operation);
+  /// All zero for host memory.
+  [[nodiscard]] Uuid gpu_of(const transfer::Region& region);
+  /// Also sets `ipc_handle`, if the buffer can be mapped.
+  [[nodiscard]] BufferHandle describe(const Operation& operation, CUipcMemHandle& ipc_handle);
 
   /// Whether to search for freed allocations, which new ones often take the place of: after any new export, or after
   /// 16 MiB of them once there are more than `max_mappings`.
@@ -35,6 +38,7 @@ class ExportCache {
  private:
   struct Entry {
     CUdeviceptr base;
+    Uuid gpu;
     CUipcMemHandle handle;
   };
 
@@ -88,7 +92,8 @@ class MappingCache {
   using Ref = std::shared_ptr<Mapping>;
 
   /// Throws a `driver` error if it cannot be mapped now, and refuses a range that lies outside it.
-  [[nodiscard]] Ref open(CUcontext context, const BufferHandle& memory, std::size_t bytes);
+  [[nodiscard]] Ref open(CUcontext context, const BufferHandle& memory, const CUipcMemHandle& ipc_handle,
+                         std::size_t bytes);
 
   void forget(std::uint64_t allocation);
   void forget_all() { open_.clear(); }

@@ -10,18 +10,7 @@
 namespace gpupeer::channel {
 namespace {
 
-/// Leaves out `memory`, which takes two more cache lines, unless the message's type has a use for it.
-void copy_message(ControlMessage& to, const ControlMessage& from) {
-  const ControlType type = from.type;
-  using enum ControlType;
-  if (type == offer || type == accept || type == accept_into_gpu_ring || type == forget) to.memory = from.memory;
-  to.type = type;
-  to.offer_id = from.offer_id;
-  to.bytes = from.bytes;
-  to.position = from.position;
-  to.route = from.route;
-  to.with_streaming = from.with_streaming;
-}
+constexpr std::uint64_t prefetch_distance = 4;
 
 }  // namespace
 
@@ -37,13 +26,11 @@ void ControlQueue::put(const ControlMessage& message) {
     known_read_.store(read, std::memory_order_relaxed);
   }
   Slot& slot = slots_[next % slots_.size()];
-  copy_message(slot.message, message);
+  slot.message = message;
   slot.number.store(next + 1, std::memory_order_release);
   written_.store(next + 1, std::memory_order_relaxed);
-
-  // The lines of the next slot that the reader is not watching.
-  const auto* const following = reinterpret_cast<const std::byte*>(&slots_[(next + 1) % slots_.size()]);
-  for (std::size_t at = alignof(Slot); at < sizeof(Slot); at += alignof(Slot)) __builtin_prefetch(following + at, 1);
+  // The reader may be watching the next slot, so one further on is fetched.
+  __builtin_prefetch(&slots_[(next + prefetch_distance) % slots_.size()], 1);
 }
 
 std::size_t ControlQueue::spare_room() const {
@@ -58,11 +45,11 @@ std::optional<ControlMessage> ControlQueue::take() {
   const std::uint64_t a_lap_ago = next < slots_.size() ? 0 : next + 1 - slots_.size();
   if (number == a_lap_ago) return std::nullopt;
   if (number != next + 1) fail_protocol("its count of control messages is out of range");
-  ControlMessage message;
-  copy_message(message, slot.message);
+  const ControlMessage message = slot.message;
   read_.store(next + 1, std::memory_order_release);
   if (message.type > ControlType::forget || message.offer_id >= offer_ids)
     fail_protocol("a control message of an unknown type, or about an unknown offer");
+  if (message.route >= max_routes) fail_protocol("an unknown route");
   return message;
 }
 

@@ -9,50 +9,43 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
 #include <optional>
 #include <string_view>
 
 #include "base/deadline.hpp"
 #include "base/units.hpp"
-#include "driver/cuda.hpp"
+#include "driver/context.hpp"
 
 namespace gpupeer::channel {
 
 using base::Clock;
+using driver::Uuid;
 
 /// The first bytes that each side sends on the socket.
-inline constexpr std::string_view greeting = "gpupeer channel, version 7";
+inline constexpr std::string_view greeting = "gpupeer channel, version 8";
 
 /// The most offers without a tag that one side has open at once.
 inline constexpr std::size_t max_offers = 1024;
 /// The rest of the ids are kept for offers with a tag, so that messages which nobody receives cannot hold those up.
 inline constexpr std::size_t offer_ids = max_offers + 128;
+inline constexpr std::size_t max_routes = 64;
 inline constexpr std::size_t ring_bytes = 16 * base::mib;
 
-struct Uuid : std::array<char, 40> {
-  /// Each message compares several. Compilers make a call for a comparison of the whole, but not for its halves.
-  friend bool operator==(const Uuid& a, const Uuid& b) {
-    return std::memcmp(a.data(), b.data(), 20) == 0 && std::memcmp(a.data() + 20, b.data() + 20, 20) == 0;
-  }
-};
-
-/// How the other process can reach a buffer.
+/// Where a buffer is. The IPC handle of its allocation is kept in the SharedState, since it is seldom read.
 struct BufferHandle {
   Uuid gpu{};                    ///< All zero for host memory.
   std::uint64_t allocation = 0;  ///< Zero if it cannot be mapped.
   std::uint64_t offset = 0;
-  CUipcMemHandle handle{};
 };
 
-enum class ControlType : std::uint32_t {
+enum class ControlType : std::uint8_t {
   offer,     ///< From the sender: it has `bytes` in `memory`. `position` holds the offer's tag.
   accept,    ///< From the receiver: write `bytes` to `memory`, or to the ring if that names only a GPU or cannot be
              ///< mapped.
   decline,   ///< From the receiver: the offer was withdrawn, or its buffer has room for only `bytes`.
   no_route,  ///< From the receiver: the message has failed, as no route is sound. The reason of `route` says why.
   chunk,     ///< From the sender: the next `bytes` lie in the ring, ending at `position`.
-  pushed,    ///< From the sender: all of it is in the receiver's buffer.
+  pushed,    ///< From the sender: for each bit n of `position`, offer `offer_id + n` is in the receiver's buffer.
   received,  ///< From the receiver: it has all of it. If it suits streaming, `position` holds a `timestamp`.
   accept_into_gpu_ring,  ///< From the receiver: like `accept`, but `memory` is a ring on its GPU.
   chunk_in_gpu_ring,     ///< From the sender: like `chunk`, for that ring.
@@ -63,13 +56,13 @@ enum class ControlType : std::uint32_t {
 
 struct ControlMessage {
   ControlType type = ControlType::offer;
+  /// 1 or 0. An `offer` says whether the sender offers to stream the message, an `accept` whether the receiver could,
+  /// and a `received` whether the upload did follow the download.
+  std::uint8_t with_streaming = 0;
+  std::uint16_t route = 0;     ///< An index into the writer's `routes`; 0 for none.
   std::uint32_t offer_id = 0;  ///< Names one of the sender's open offers, below `offer_ids`.
   std::uint64_t bytes = 0;
   std::uint64_t position = 0;
-  std::uint32_t route = 0;  ///< An index into the writer's `routes`; 0 for none.
-  /// 1 or 0. An `offer` says whether the sender offers to stream the message, an `accept` whether the receiver could,
-  /// and a `received` whether the upload did follow the download.
-  std::uint32_t with_streaming = 0;
   BufferHandle memory;
 };
 
@@ -92,6 +85,7 @@ class ControlQueue {
     std::atomic<std::uint64_t> number;  ///< Counts the messages from 1. It is written last.
     ControlMessage message;
   };
+  static_assert(sizeof(Slot) == 64);
 
   alignas(64) std::atomic<std::uint64_t> written_;
   std::atomic<std::uint64_t> known_read_;  ///< What the writer last saw in `read_`.
@@ -137,7 +131,10 @@ struct SharedState {
   std::atomic<std::uint64_t> drained_on_gpu;          ///< The same for the ring on its own GPU.
   Notifier notifier;
   std::array<std::atomic<OfferState>, offer_ids> offers;
-  std::array<RouteText, 64> routes;
+  /// By offer id, the IPC handles of the buffers that its `offer` messages name, and of those that its answers name.
+  std::array<CUipcMemHandle, offer_ids> offered_handles;
+  std::array<CUipcMemHandle, offer_ids> accepting_handles;
+  std::array<RouteText, max_routes> routes;
   std::array<char, 256> failure;  ///< In a process group, the error that has made it close. Written before `closed`.
   ControlQueue control;
 };

@@ -9,7 +9,6 @@
 #include <vector>
 
 #include "base/error.hpp"
-#include "base/recycling.hpp"
 #include "base/units.hpp"
 #include "mpi/loading/library.hpp"
 
@@ -56,6 +55,8 @@ class IdleMappings {
   std::size_t total_ = 0;
 };
 
+std::size_t mapping_size(std::size_t bytes) { return std::bit_ceil(std::max(bytes, 4 * base::kib)); }
+
 std::byte* map_lazily(std::size_t bytes) {
   void* const data = ::mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (data == MAP_FAILED) base::fail_with_errno(fmt::format("cannot map {} bytes of host memory for staging", bytes));
@@ -72,20 +73,28 @@ HostMemory pinned_memory(std::size_t bytes, std::uintptr_t gpu_address) {
 HostMemory pageable_memory(std::size_t bytes) {
   if (bytes > most_kept) return {map_lazily(bytes), [bytes](std::byte* data) { ::munmap(data, bytes); }};
   static auto* const idle = new IdleMappings;
-  const std::size_t size = std::bit_ceil(std::max(bytes, 4 * base::kib));
+  const std::size_t size = mapping_size(bytes);
   std::byte* const kept = idle->take(size);
   return {kept != nullptr ? kept : map_lazily(size), [size](std::byte* data) { idle->give(data, size); }};
 }
 
-HostMemory fallback_receive_memory(std::size_t bytes) {
-  struct Page {
-    Page() {}  // NOLINT(modernize-use-equals-default): the default one would fill it with zeros.
-    std::array<std::byte, 4 * base::kib> bytes;
-  };
-  if (bytes > sizeof(Page)) return pageable_memory(bytes);
-  auto page = std::allocate_shared<Page>(base::RecyclingAllocator<Page>());
-  std::byte* const data = page->bytes.data();
-  return {std::move(page), data};
+HostMemory FallbackBuffers::take(std::size_t bytes) {
+  if (bytes > longest_kept) return pageable_memory(bytes);
+  const std::size_t size = mapping_size(bytes);
+  std::vector<HostMemory>& kept = kept_.at(std::countr_zero(size));
+  if (kept.empty()) return pageable_memory(bytes);
+  HostMemory memory = std::move(kept.back());
+  kept.pop_back();
+  kept_bytes_ -= size;
+  return memory;
+}
+
+void FallbackBuffers::give_back(HostMemory memory, std::size_t bytes) {
+  constexpr std::size_t most_kept_bytes = 64 * base::mib;
+  if (bytes > longest_kept || kept_bytes_ >= most_kept_bytes) return;
+  const std::size_t size = mapping_size(bytes);
+  kept_.at(std::countr_zero(size)).push_back(std::move(memory));
+  kept_bytes_ += size;
 }
 
 }  // namespace gpupeer::mpi

@@ -1,9 +1,14 @@
 // The host memory that the real MPI is given in place of a GPU buffer.
 #pragma once
 
+#include <array>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <vector>
+
+#include "base/units.hpp"
 
 namespace gpupeer::mpi {
 
@@ -16,8 +21,21 @@ using HostMemory = std::shared_ptr<std::byte>;
 /// Pageable memory, which takes real memory only where it is written.
 [[nodiscard]] HostMemory pageable_memory(std::size_t bytes);
 
-/// Pageable memory for a GPU receive from this host, which the real MPI writes only if the data does not bypass it. Up
-/// to 4 KiB it is quicker to get than `pageable_memory`, but is aligned only as malloc's is.
-[[nodiscard]] HostMemory fallback_receive_memory(std::size_t bytes);
+/// Pageable memory for GPU receives from this host, which the real MPI writes only if the data does not bypass it.
+/// Short buffers are kept for the next receives, since getting one takes longer than posting a receive does. Not
+/// thread-safe.
+class FallbackBuffers {
+ public:
+  [[nodiscard]] HostMemory take(std::size_t bytes);
+  /// `bytes` must be what `take` was given.
+  void give_back(HostMemory memory, std::size_t bytes);
+
+ private:
+  static constexpr std::size_t longest_kept = 256 * base::kib;
+
+  /// Each is a power of two long, and is filed under its exponent.
+  std::array<std::vector<HostMemory>, std::bit_width(longest_kept)> kept_;
+  std::size_t kept_bytes_ = 0;
+};
 
 }  // namespace gpupeer::mpi

@@ -24,6 +24,8 @@ class RequestArray {
   [[nodiscard]] bool has_ours() const { return !ours_.empty(); }
 
   bool test_all(MPI_Status* statuses);
+  /// For a call that repeats it until all are done, and so may retire each as soon as it is.
+  bool test_all_while_waiting(MPI_Status* statuses);
   bool test_any(int* index, MPI_Status* status);
   bool test_some(int* count, int* indices, MPI_Status* statuses);
 
@@ -42,6 +44,8 @@ class RequestArray {
   };
 
   void test_ours() const;
+  /// Whether the first of ours that was not known to be done is done now.
+  bool poll_next();
   /// Copies back what the real MPI has done to its handles.
   void restore() const;
   /// Retires one of ours after `earlier` statuses have been written, whose error fields an error makes significant.
@@ -52,6 +56,7 @@ class RequestArray {
   std::vector<Ours> ours_;           ///< Those that are active.
   std::vector<MPI_Request> theirs_;  ///< As `handles_`, with null for ours. Empty if every request is ours.
   std::size_t done_ = 0;             ///< How many of ours, from the first, are known to be done.
+  std::size_t tested_ = 0;           ///< The same for their requests of the real MPI.
   int result_ = MPI_SUCCESS;
 };
 
@@ -97,9 +102,28 @@ void RequestArray::retire_among(const Ours& ours, MPI_Status* statuses, int plac
   if (wanted) statuses[place].MPI_ERROR = error;
 }
 
+bool RequestArray::poll_next() {
+  Pending& next = *ours_[done_].request->pending;
+  if (next.poll()) return true;
+  // While this one waits for the GPU, the real MPI must be called to send the markers for which it had no room.
+  if (!next.real_request_done()) return false;
+  tested_ = std::max(tested_, done_);
+  while (tested_ < ours_.size() && ours_[tested_].request->pending->test_real_request()) ++tested_;
+  return false;
+}
+
+bool RequestArray::test_all_while_waiting(MPI_Status* statuses) {
+  if (!theirs_.empty()) return test_all(statuses);
+  for (; done_ < ours_.size(); ++done_) {
+    if (!poll_next()) return false;
+    retire_among(ours_[done_], statuses, ours_[done_].index, count_);
+  }
+  return true;
+}
+
 bool RequestArray::test_all(MPI_Status* statuses) {
   for (; done_ < ours_.size(); ++done_) {
-    if (!ours_[done_].request->pending->poll()) return false;
+    if (!poll_next()) return false;
   }
   if (!theirs_.empty()) {
     int flag = 0;
@@ -293,7 +317,7 @@ int MPI_Test(MPI_Request* request, int* flag, MPI_Status* status) {
 int MPI_Waitall(int count, MPI_Request requests[], MPI_Status statuses[]) {
   return complete_many(
       __func__, count, requests, nullptr, [&] { return PMPI_Waitall(count, requests, statuses); },
-      [&](RequestArray& array) { return array.test_all(statuses); });
+      [&](RequestArray& array) { return array.test_all_while_waiting(statuses); });
 }
 
 int MPI_Testall(int count, MPI_Request requests[], int* flag, MPI_Status statuses[]) {

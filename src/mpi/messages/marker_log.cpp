@@ -83,10 +83,14 @@ MarkerRecord MarkerLog::peek(int peer, const Envelope& envelope) {
 }
 
 MarkerRecord MarkerLog::take(int peer, const Envelope& envelope) {
-  Peer& state = read(peer);
+  Peer& state = peers_.at(peer);
   MarkerRecord record{envelope};
-  if (const auto found = std::ranges::find(state.arrived, envelope, &MarkerRecord::envelope);
-      found != state.arrived.end()) {
+  // Reading the log takes its cache lines from the sender. A record that another has followed cannot be retracted.
+  if (state.arrived.size() > 1 && state.arrived.front().envelope == envelope) {
+    record = state.arrived.front();
+    state.arrived.pop_front();
+  } else if (const auto found = std::ranges::find(read(peer).arrived, envelope, &MarkerRecord::envelope);
+             found != state.arrived.end()) {
     record = *found;
     state.arrived.erase(found);
   }

@@ -12,12 +12,16 @@ Pending::Pending(const char* call, CommunicatorRef comm) : call_(call), comm_(st
   status_.MPI_TAG = MPI_ANY_TAG;
 }
 
+bool Pending::test_real_request() noexcept {
+  if (done_ || real_request_done()) return true;
+  int flag = 0;
+  error_ = PMPI_Test(&real_, &flag, &status_);
+  if (flag != 0 || error_ != MPI_SUCCESS) real_ = MPI_REQUEST_NULL;
+  return real_request_done();
+}
+
 bool Pending::poll() noexcept {
-  if (!done_ && !real_request_done()) {
-    int flag = 0;
-    error_ = PMPI_Test(&real_, &flag, &status_);
-    if (flag != 0 || error_ != MPI_SUCCESS) real_ = MPI_REQUEST_NULL;
-  }
+  test_real_request();
   return update();
 }
 

@@ -22,6 +22,9 @@ class Pending {
   /// Whether it is done. `poll` tests the real request, and `update` goes by the last test.
   bool poll() noexcept;
   bool update() noexcept;
+  /// Whether the real request has completed, and left `status_` and `error_`. The second function tests it first.
+  [[nodiscard]] bool real_request_done() const { return real_ == MPI_REQUEST_NULL; }
+  bool test_real_request() noexcept;
   /// Tests the real requests of all with one call.
   static void test_together(std::span<Pending* const> all);
 
@@ -40,8 +43,6 @@ class Pending {
   virtual int report_result() noexcept;
 
  protected:
-  /// Whether the real request has completed, and left `status_` and `error_`.
-  [[nodiscard]] bool real_request_done() const { return real_ == MPI_REQUEST_NULL; }
   /// Takes over the outcome of a part that is done.
   void take_result_of(const Pending& part);
 

@@ -13,6 +13,12 @@
 namespace gpupeer::mpi {
 namespace {
 
+/// Needs the LayerLock. It is never destroyed, since a program may receive messages while it exits.
+FallbackBuffers& fallback_buffers() {
+  static auto* const buffers = new FallbackBuffers;
+  return *buffers;
+}
+
 /// MPICH 4.0 gives the errors that a test finds to the world's handler, where a blocking call owes them to `comm`'s.
 bool test_would_call_wrong_handler([[maybe_unused]] MPI_Comm comm) {
 #ifdef MPICH_VERSION
@@ -63,7 +69,7 @@ int Receive::call_with_host_buffer(Call call) {
   if (elements_.gpu_address() == 0) return call(transfer_.buffer, transfer_.type);
   // From this host, it is nearly always a marker that comes, and the host buffer stays untouched.
   host_buffer_ = comm_->may_get_markers_from(transfer_.rank)
-                     ? fallback_receive_memory(elements_.bytes())
+                     ? fallback_buffers().take(elements_.bytes())
                      : pinned_memory(elements_.bytes(), elements_.gpu_address());
   return call(host_buffer_.get(), PackedType(transfer_.type, elements_.layout()).get());
 }
@@ -147,7 +153,17 @@ bool Receive::may_block_in_mpi() {
 }
 
 void Receive::test_all_posted() {
-  if (oldest == nullptr) return;
+  // Markers mostly match in the order of posting, and then no other receive need be looked at. Every so often the
+  // claims are passed on, so that the sender can start its copies.
+  constexpr unsigned claims_passed_on_together = 64;
+  HostRanks& host = *host_ranks();
+  for (unsigned claims = 1; oldest != nullptr; ++claims) {
+    Receive& first = *oldest;
+    first.poll();
+    if (first.listed_) break;
+    if (claims % claims_passed_on_together == 0) host.group->progress();
+  }
+  if (oldest == nullptr || !host.markers.expects_markers()) return;
   std::vector<Pending*> all;
   for (Receive* receive = oldest; receive != nullptr; receive = receive->newer_) all.push_back(receive);
   test_together(all);
@@ -209,14 +225,15 @@ bool Receive::identify() {
   const bool recorded = listed_ && received && error_ == MPI_SUCCESS && bytes == 0 && host_ranks() != nullptr;
   const int peer = recorded ? comm_->peer_of(status_.MPI_SOURCE) : Communicator::elsewhere;
   const Envelope envelope = comm_->envelope(status_.MPI_TAG);
-  if (peer != Communicator::elsewhere && host_ranks()->markers.has_marker(peer, envelope) &&
+  if (peer != Communicator::elsewhere && this != oldest && host_ranks()->markers.has_marker(peer, envelope) &&
       !have_taken_records(*comm_, status_, this)) {
     return false;
   }
   delist();
   identified_ = true;
-  const HostMemory host_buffer = std::move(host_buffer_);
+  HostMemory host_buffer = std::move(host_buffer_);
   if (peer != Communicator::elsewhere) {
+    if (host_buffer) fallback_buffers().give_back(std::move(host_buffer), elements_.bytes());
     const MarkerRecord record = host_ranks()->markers.take(peer, envelope);
     if (record.kind == MarkerRecord::Kind::marker) claim(peer, record);
   } else if (host_buffer && bytes != 0 && (error_ == MPI_SUCCESS || fills_truncated_buffers)) {

@@ -23,13 +23,14 @@ std::optional<Elements> elements_of(const MessageArguments& transfer) {
       is_no_datatype(transfer.type)) {
     return std::nullopt;
   }
-  return Elements(transfer.buffer, transfer.count, transfer.type);
+  return std::optional<Elements>(std::in_place, transfer.buffer, transfer.count, transfer.type);
 }
 
 /// Nothing if the real MPI can do without the layer.
 std::optional<Elements> elements_to_send(const MessageArguments& transfer) {
   auto elements = elements_of(transfer);
-  return elements && needs_layer(*elements) ? elements : std::nullopt;
+  if (elements && !needs_layer(*elements)) elements.reset();
+  return elements;
 }
 
 /// The same for a receive. Needs the LayerLock.
