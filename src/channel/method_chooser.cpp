@@ -49,8 +49,8 @@ std::optional<MethodChoice> MethodChooser::choose(const BufferHandle& from, cons
   if (!can_map && (bytes < GpuRing::least_message || takes_turns)) {
     return through_host(from, to, {RouteKind::staged, "neither buffer can be shared through CUDA IPC"});
   }
-  const auto route = link_route(from.gpu, to.gpu);
-  if (!route) return std::nullopt;
+  const Route* const route = link_route(from.gpu, to.gpu);
+  if (route == nullptr) return std::nullopt;
   if (route->kind == RouteKind::staged) return MethodChoice{Method::ring, *route};
   if (!can_map) return MethodChoice{Method::gpu_ring, *route};
   // Over PCIe a write is posted, while a read waits for its answer. Within a GPU a pull saves two control messages,
@@ -83,15 +83,15 @@ MethodChoice MethodChooser::through_host(const BufferHandle& from, const BufferH
   return {Method::ring, route};
 }
 
-std::optional<Route> MethodChooser::link_route(const Uuid& from, const Uuid& to) {
-  if (last_link_.holds_for(from, to)) return last_link_.route;
+const Route* MethodChooser::link_route(const Uuid& from, const Uuid& to) {
+  if (last_link_.holds_for(from, to)) return &last_link_.route;
   const auto choice = from == to ? stored_choices_.get(from.text(), to.text(), Wait::for_first)
                                  : choices_.get(from.text(), to.text(), Wait::never);
-  if (!choice) return std::nullopt;
+  if (!choice) return nullptr;
   const bool is_local = from == to && choice->route == links::Route::direct;
   last_link_ = {from, to, choice->validity,
                 is_local ? Route{RouteKind::local, "both ends are on one GPU"} : transfer::route_of(*choice)};
-  return last_link_.route;
+  return &last_link_.route;
 }
 
 void MethodChooser::announce(const BufferHandle& from, const BufferHandle& to, const Route& route) const {

@@ -79,7 +79,8 @@ class MethodChooser {
     }
   };
 
-  std::optional<transfer::Route> link_route(const Uuid& from, const Uuid& to);
+  /// Null while the link is being proven.
+  const transfer::Route* link_route(const Uuid& from, const Uuid& to);
   /// Whether both ends are on one GPU, which runs the work of only one process at a time.
   bool take_turns(const Uuid& from, const Uuid& to, const Operation& own_end);
   MethodChoice through_host(const BufferHandle& from, const BufferHandle& to, transfer::Route route);
