@@ -32,7 +32,7 @@ class ProcessServices final : public LayerServices {
   [[nodiscard]] driver::BoundStream bind_to_buffer(CUstream stream, std::uintptr_t gpu_address) const override {
     return process_engine().bind_to_buffer(stream, gpu_address);
   }
-  [[nodiscard]] std::shared_ptr<driver::DefaultStream> default_stream_of(CUcontext context) const override {
+  [[nodiscard]] driver::DefaultStream& default_stream_of(CUcontext context) const override {
     return process_engine().default_stream_of(context);
   }
   [[nodiscard]] bool preload(CUcontext context) const override { return process_engine().preload(context); }

@@ -26,7 +26,7 @@ class LayerServices {
   [[nodiscard]] virtual channel::OperationRef borrow_gpu_buffer(std::size_t bytes,
                                                                 std::uintptr_t gpu_address) const = 0;
   [[nodiscard]] virtual driver::BoundStream bind_to_buffer(CUstream stream, std::uintptr_t gpu_address) const = 0;
-  [[nodiscard]] virtual std::shared_ptr<driver::DefaultStream> default_stream_of(CUcontext context) const = 0;
+  [[nodiscard]] virtual driver::DefaultStream& default_stream_of(CUcontext context) const = 0;
   [[nodiscard]] virtual bool preload(CUcontext context) const = 0;
   [[nodiscard]] virtual bool has_loaded_kernels(CUcontext context) const = 0;
   [[nodiscard]] virtual bool has_lost_a_context(CUcontext context) const = 0;

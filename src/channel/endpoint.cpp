@@ -110,6 +110,7 @@ bool Endpoint::poll() {
   if (closed) fail_closed();
   any = release_held_offers() || any;
   handle_early_accepts();
+  outward_.launch_if_many();
   any = collect_outward_copies() || any;
   any = collect_inward_copies() || any;
   if (outward_.check_for_hang(false) || inward_.check_for_hang(false))

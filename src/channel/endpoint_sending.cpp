@@ -41,7 +41,7 @@ bool Endpoint::offer(const OperationRef& send, std::uint64_t tag) {
 
 /// A held offer may fail before it is released. Its id then has no send, or a later one.
 const driver::StreamMark& Endpoint::earlier_work_of(std::uint32_t offer_id) const {
-  static constinit const driver::StreamMark none;
+  static constexpr driver::StreamMark none;
   const OperationRef& send = sending_.at(offer_id).operation;
   return send ? send->earlier_work : none;
 }

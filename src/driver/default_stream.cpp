@@ -7,6 +7,16 @@
 namespace gpupeer::driver {
 namespace {
 
+struct RetiredStreams {
+  std::mutex mutex;
+  DefaultStream* first = nullptr;
+};
+
+RetiredStreams& retired_streams() {
+  static auto* const retired = new RetiredStreams;  // Never destroyed, since a context may go while the program exits.
+  return *retired;
+}
+
 /// The context must be current.
 bool can_use_default_stream() {
   CUstreamCaptureStatus status{};
@@ -18,9 +28,32 @@ bool can_use_default_stream() {
 
 }  // namespace
 
-void DefaultStream::disown() noexcept {
-  for (Event& event : waiting_) event.disown();
-  for (Event& event : spare_) event.disown();
+DefaultStream::Lease DefaultStream::lease_for(CUcontext context, std::function<bool()> is_alive) {
+  RetiredStreams& retired = retired_streams();
+  const std::lock_guard retired_lock(retired.mutex);
+  DefaultStream* const stream =
+      retired.first != nullptr ? std::exchange(retired.first, retired.first->next_retired_) : new DefaultStream;
+  const std::lock_guard lock(stream->mutex_);
+  stream->context_ = context;
+  stream->is_alive_ = std::move(is_alive);
+  return Lease(stream);
+}
+
+void DefaultStream::Retire::operator()(DefaultStream* stream) const noexcept {
+  {
+    const std::lock_guard lock(stream->mutex_);
+    if (!std::exchange(stream->is_alive_, nullptr)()) {
+      // The events went with the context, and their handles may now name something else.
+      for (Event& event : stream->waiting_) event.disown();
+      for (Event& event : stream->spare_) event.disown();
+    }
+    stream->passed_ += stream->waiting_.size();
+    stream->waiting_.clear();
+    stream->spare_.clear();
+  }
+  RetiredStreams& retired = retired_streams();
+  const std::lock_guard lock(retired.mutex);
+  stream->next_retired_ = std::exchange(retired.first, stream);
 }
 
 bool DefaultStream::poll(std::uint64_t number) {
@@ -52,27 +85,27 @@ bool DefaultStream::is_newest_mark_worth_asking() {
   return ++in_a_row_ <= asked_at_first;
 }
 
-StreamMark::StreamMark(std::shared_ptr<DefaultStream> stream) {
+StreamMark::StreamMark(DefaultStream& stream) {
   constexpr std::size_t most_unasked = 1024;
 
-  const ContextScope scope(stream->context_);
+  const ContextScope scope(stream.context_);
   if (!can_use_default_stream()) return;
-  std::unique_lock lock(stream->mutex_);
+  std::unique_lock lock(stream.mutex_);
   // Nobody asks about the mark of a receive that is cancelled, and its event must not be kept for ever.
-  if (stream->waiting_.size() >= most_unasked) stream->poll(stream->passed_ + 1);
-  if (stream->spare_.empty()) {
+  if (stream.waiting_.size() >= most_unasked) stream.poll(stream.passed_ + 1);
+  if (stream.spare_.empty()) {
     lock.unlock();  // Making an event can wait for a stalled stream.
     const RelaxedCapture relaxed;
     Event event = make_event();
     lock.lock();
-    stream->spare_.push_back(std::move(event));
+    stream.spare_.push_back(std::move(event));
   }
-  cuda().event_record(stream->spare_.back().get(), nullptr);
-  stream->waiting_.push_back(std::move(stream->spare_.back()));
-  stream->spare_.pop_back();
-  number_ = stream->passed_ + stream->waiting_.size();
-  is_better_asked_later_ = !stream->is_newest_mark_worth_asking();
-  stream_ = std::move(stream);
+  cuda().event_record(stream.spare_.back().get(), nullptr);
+  stream.waiting_.push_back(std::move(stream.spare_.back()));
+  stream.spare_.pop_back();
+  number_ = stream.passed_ + stream.waiting_.size();
+  is_better_asked_later_ = !stream.is_newest_mark_worth_asking();
+  stream_ = &stream;
 }
 
 bool StreamMark::is_passed() const {

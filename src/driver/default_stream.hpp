@@ -7,7 +7,6 @@
 #include <atomic>
 #include <deque>
 #include <functional>
-#include <memory>
 #include <mutex>
 #include <vector>
 
@@ -17,24 +16,31 @@
 namespace gpupeer::driver {
 
 /// The events of one context's default stream. Thread-safe.
+///
+/// It is never destroyed, but serves another context once its own has gone. So a mark can point to it without keeping
+/// a count of owners, which would add a twentieth to the time of a short message.
 class DefaultStream {
  public:
-  /// Once `is_alive` says that the context has been destroyed or reset, every mark counts as passed.
-  DefaultStream(CUcontext context, std::function<bool()> is_alive)
-      : context_(context), is_alive_(std::move(is_alive)) {}
+  /// Ends the service for a context. Every mark made so far then counts as passed.
+  struct Retire {
+    void operator()(DefaultStream* stream) const noexcept;
+  };
+  using Lease = base::Owner<DefaultStream*, Retire>;
 
-  /// Forgets the events without destroying them. Call this once their context has been destroyed.
-  void disown() noexcept;
+  /// Marks also count as passed once `is_alive` says that the context has been destroyed or reset.
+  [[nodiscard]] static Lease lease_for(CUcontext context, std::function<bool()> is_alive);
 
  private:
   friend class StreamMark;
+
+  DefaultStream() = default;
 
   /// Whether the stream has passed the mark with this number. Needs the mutex.
   bool poll(std::uint64_t number);
   /// Call it once for each new mark. Needs the mutex.
   bool is_newest_mark_worth_asking();
 
-  CUcontext context_;
+  std::atomic<CUcontext> context_ = nullptr;
   std::function<bool()> is_alive_;
   std::mutex mutex_;
   std::atomic<std::uint64_t> passed_ = 0;  ///< Marks are numbered from 1, and the stream has passed this many.
@@ -42,6 +48,7 @@ class DefaultStream {
   std::vector<Event> spare_;
   base::Clock::time_point last_marked_;
   unsigned in_a_row_ = 0;  ///< How many marks have been made in quick succession.
+  DefaultStream* next_retired_ = nullptr;
 };
 
 /// A point in a default stream.
@@ -51,14 +58,14 @@ class StreamMark {
   StreamMark() = default;
   /// The end of the work that is on the stream now. While a blocking stream is being captured, any use of the default
   /// stream would spoil that capture, so there is none then.
-  explicit StreamMark(std::shared_ptr<DefaultStream> stream);
+  explicit StreamMark(DefaultStream& stream);
 
   /// Asks the driver, unless the answer is known.
   [[nodiscard]] bool is_passed() const;
-  [[nodiscard]] bool is_known_to_be_passed() const { return !stream_ || stream_->passed_ >= number_; }
+  [[nodiscard]] bool is_known_to_be_passed() const { return stream_ == nullptr || stream_->passed_ >= number_; }
   /// Whether this cannot be passed before the other is.
   [[nodiscard]] bool follows(const StreamMark& other) const {
-    return stream_ && stream_ == other.stream_ && number_ >= other.number_;
+    return stream_ != nullptr && stream_ == other.stream_ && number_ >= other.number_;
   }
 
   /// True for most marks of a long series. A caller that can go on without the answer should then not ask yet, since
@@ -66,7 +73,7 @@ class StreamMark {
   [[nodiscard]] bool is_better_asked_later() const { return is_better_asked_later_; }
 
  private:
-  std::shared_ptr<DefaultStream> stream_;
+  DefaultStream* stream_ = nullptr;
   std::uint64_t number_ = 0;
   bool is_better_asked_later_ = false;
 };

@@ -37,11 +37,11 @@ bool PeerState::offer(const channel::OperationRef& send, std::uint64_t tag) {
   return true;
 }
 
-void PeerState::claim(std::uint32_t offer_id, const channel::OperationRef& receive) {
+void PeerState::claim(std::uint32_t offer_id, channel::OperationRef receive) {
   if (failure_) {
     receive->finish(failure_);
   } else {
-    claims_.emplace_back(offer_id, receive);
+    claims_.emplace_back(offer_id, std::move(receive));
   }
 }
 

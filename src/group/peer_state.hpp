@@ -27,7 +27,7 @@ class PeerState {
   /// As Endpoint::offer.
   [[nodiscard]] bool offer(const channel::OperationRef& send, std::uint64_t tag = 0);
   /// Receives the offer with that id, which the peer has posted already.
-  void claim(std::uint32_t offer_id, const channel::OperationRef& receive);
+  void claim(std::uint32_t offer_id, channel::OperationRef receive);
   /// Receives the peer's next offer with that tag, whenever it comes.
   void expect(std::uint64_t tag, const channel::OperationRef& receive);
 

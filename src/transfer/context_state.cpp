@@ -28,7 +28,7 @@ void disown(StreamAndEvents& entry) {
 }  // namespace
 
 ContextState::ContextState(CUcontext context)
-    : context_(context), default_stream_(context, [this] { return alive(); }) {
+    : context_(context), default_stream_(driver::DefaultStream::lease_for(context, [this] { return alive(); })) {
   const driver::ContextScope scope(context);
   device_ = driver::current_device();
   sentinel_ = driver::allocate_pinned(sizeof(PinnedWords));
@@ -43,7 +43,6 @@ ContextState::~ContextState() {
   for (auto& [device, entries] : streams_) std::ranges::for_each(entries, disown);
   sentinel_.disown();
   own_stream_.disown();
-  default_stream_.disown();
   if (kernels_) kernels_->disown();
   graph_launcher_.disown();
   for (StandbySlot& slot : standby_slots_.slots) slot.stream.disown();

@@ -67,7 +67,7 @@ class ContextState {
   [[nodiscard]] ReportWords& report_words() const { return pinned_words().reports; }
   [[nodiscard]] std::uint32_t next_report_stamp() { return ++report_stamp_; }
 
-  [[nodiscard]] driver::DefaultStream& default_stream() { return default_stream_; }
+  [[nodiscard]] driver::DefaultStream& default_stream() const { return *default_stream_.get(); }
 
   /// `scratch_bytes` of GPU memory for calibration, or 0 if the GPU is full. It is kept, because freeing it would wait
   /// for every stream.
@@ -88,7 +88,8 @@ class ContextState {
   std::uint64_t sentinel_id_ = 0;
   mutable std::atomic<bool> dead_ = false;
   driver::Stream own_stream_;
-  driver::DefaultStream default_stream_;
+  driver::DefaultStream::Lease
+      default_stream_;  ///< Its end asks `alive`, so it comes after the members which that reads.
   std::atomic<std::uint32_t> report_stamp_ = 0;
 
   std::mutex streams_mutex_;

@@ -85,7 +85,13 @@ void Engine::copy_reachable(std::span<const Copy> copies, CUstream stream) {
 }
 
 EndReport Engine::copy_within_gpu(const Copy& copy, const driver::BoundStream& stream) {
-  return EndReport::for_new_copy(state_->resources.state_of(stream.context), copy, stream.stream);
+  if (auto report = copy_by_kernel(copy, stream)) return std::move(*report);
+  driver::cuda().memcpy_async(copy.dst, copy.src, copy.bytes, stream.stream);
+  return report_end_of(stream);
+}
+
+std::optional<EndReport> Engine::copy_by_kernel(const Copy& copy, const driver::BoundStream& stream) {
+  return EndReport::for_new_kernel(state_->resources.state_of(stream.context), copy, stream.stream);
 }
 
 EndReport Engine::report_end_of(const driver::BoundStream& stream) {
@@ -160,9 +166,8 @@ driver::BoundStream Engine::bind_to_buffer(CUstream stream, CUdeviceptr buffer) 
   return region.on_gpu() ? driver::BoundStream{context_for(region), stream} : bind(stream, buffer);
 }
 
-std::shared_ptr<driver::DefaultStream> Engine::default_stream_of(CUcontext context) {
-  const ContextStateRef state = state_->resources.state_of(context);
-  return {state, &state->default_stream()};
+driver::DefaultStream& Engine::default_stream_of(CUcontext context) {
+  return state_->resources.state_of(context)->default_stream();
 }
 
 CUcontext Engine::context_for(const Region& region) { return state_->resources.context_for(region); }

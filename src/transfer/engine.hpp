@@ -66,6 +66,8 @@ class Engine {
   /// A copy that is neither checked nor routed: both ends must be in the memory of the stream's GPU. The stream's
   /// context must be current.
   [[nodiscard]] EndReport copy_within_gpu(const Copy& copy, const driver::BoundStream& stream);
+  /// The same, but only if one of the engine's kernels suits the copy. That kernel also reports its start.
+  [[nodiscard]] std::optional<EndReport> copy_by_kernel(const Copy& copy, const driver::BoundStream& stream);
   /// Has the GPU report the end of the work that is now on a stream, whose context must be current.
   [[nodiscard]] EndReport report_end_of(const driver::BoundStream& stream);
   /// These provide a kernel that waits for short copies to or from pinned memory. See standby_kernel.hpp and
@@ -108,7 +110,7 @@ class Engine {
   [[nodiscard]] driver::BoundStream bind_to_buffer(CUstream stream, CUdeviceptr buffer);
 
   /// Lets a caller mark points in a context's default stream, until that context is reset.
-  [[nodiscard]] std::shared_ptr<driver::DefaultStream> default_stream_of(CUcontext context);
+  [[nodiscard]] driver::DefaultStream& default_stream_of(CUcontext context);
 
   /// A context that can work on GPU memory: its own, or else the primary one of its GPU.
   [[nodiscard]] CUcontext context_for(const Region& region);

@@ -49,12 +49,14 @@ TEST_F(CopyKernel, CopiesAllPiecesAndReportsForEachBlock) {
   Data expected = data_of_run(2, words);
   const CUdeviceptr to = place(expected);
   const CUdeviceptr reports = place(Data(2));
+  const CUdeviceptr started = place(Data(1));
   std::memcpy(reinterpret_cast<char*>(expected.data()) + offset, reinterpret_cast<const char*>(source.data()) + offset,
               bytes);
   driver::launch(kernel("gpupeer_copy_and_report"), 3, 64, streams()[1], to + offset, place(source) + offset, bytes,
-                 piece, reports, 7U);
+                 piece, reports, started, 7U);
   EXPECT_TRUE(read(to, words) == expected);
   EXPECT_TRUE(read(reports, 2) == (Data{0x7'0000'0007, 7}));
+  EXPECT_TRUE(read(started, 1) == Data{7});
 }
 
 TEST_F(CopyKernel, CopiesExactlyTheCountedQuads) {
@@ -64,7 +66,9 @@ TEST_F(CopyKernel, CopiesExactlyTheCountedQuads) {
   Data expected = data_of_run(2, words);
   const CUdeviceptr to = place(expected);
   std::copy_n(source.begin(), 2 * quads, expected.begin());
-  driver::launch(kernel("gpupeer_copy_quads"), 2, 256, streams()[1], to, place(source), quads);
+  const CUdeviceptr started = place(Data(1));
+  driver::launch(kernel("gpupeer_copy_quads"), 2, 256, streams()[1], to, place(source), quads, started, 7U);
+  EXPECT_TRUE(read(started, 1) == Data{7});
   EXPECT_TRUE(read(to, words) == expected);
 }
 

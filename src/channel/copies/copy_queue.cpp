@@ -136,7 +136,6 @@ void CopyQueue::start(Batch& batch) {
   // Chunks of a pipeline must not share the link, or they would all finish late.
   const bool overlap = batch.entries.front().mapping && batches_.size() > 1;
   batch.stream = own.streams.at(overlap ? ++ipc_batches_ % streams_per_context : 0).get();
-  if (batches_.size() == 1 || batches_[batches_.size() - 2].stream != batch.stream) batch.begun = record_event(batch);
   // The driver too may copy with a kernel, but only within a GPU.
   batch.may_use_kernel = (!plain && std::ranges::count_if(copies_, transfer::suits_table) > 1) ||
                          std::ranges::any_of(batch.entries, is_within_gpu);
@@ -144,7 +143,16 @@ void CopyQueue::start(Batch& batch) {
   // The engine's own kernel starts and reports a copy sooner than the driver's. That matters only if few copies are
   // under way.
   const bool are_few = copies_.size() <= 2 && batches_.size() <= 2;
-  if (!plain && are_few && std::ranges::all_of(batch.entries, is_within_gpu)) {
+  const bool suits_own_kernel = !plain && are_few && std::ranges::all_of(batch.entries, is_within_gpu);
+  if (suits_own_kernel && copies_.size() == 1) {
+    // That kernel says when it has begun, which saves the microsecond of an event.
+    if (auto report = engine_().copy_by_kernel(copies_.front(), {batch.context, batch.stream})) {
+      batch.report = std::move(*report);
+      return;
+    }
+  }
+  if (batches_.size() == 1 || batches_[batches_.size() - 2].stream != batch.stream) batch.begun = record_event(batch);
+  if (suits_own_kernel) {
     for (const auto& copy : copies_) batch.report = engine_().copy_within_gpu(copy, {batch.context, batch.stream});
     return;
   }
@@ -221,7 +229,7 @@ bool CopyQueue::is_running(Batch& batch) {
   const driver::ContextScope scope(batch.context);
   // A standby kernel was running when it got its order. If it has failed since, the query throws its error.
   if (batch.standby) return !driver::is_idle(batch.stream);
-  if (batch.begun && !driver::has_happened(batch.begun.get())) return false;
+  if (batch.begun ? !driver::has_happened(batch.begun.get()) : batch.report.awaits_start()) return false;
   if (!batch.probed) return true;
   const KernelProbe& probe = contexts_.at(batch.context).probe;
   return !driver::has_happened(probe.before.get()) || driver::has_happened(probe.after.get());

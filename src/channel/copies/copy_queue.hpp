@@ -58,6 +58,12 @@ class CopyQueue {
   /// Starts what was added, or as much as the streams have room for. Call it again after `collect`.
   void launch();
 
+  /// Many copies should start before finished ones are collected, which takes long when there are many of those too.
+  void launch_if_many() {
+    constexpr std::size_t many = 16;
+    if (added_.size() >= many) launch();
+  }
+
   /// Calls `on_finished` with the copies of each batch that has finished. Returns whether there was any.
   template <class Visit>
   bool collect(Visit on_finished) {
@@ -115,7 +121,8 @@ class CopyQueue {
     /// Happens when the batch has finished. The newest has none, since its stream can be asked, and an event would add
     /// to a message's latency.
     driver::Event event;
-    /// Happens when the stream reaches the copies. There is none if the `event` of the batch before does that.
+    /// Happens when the stream reaches the copies. There is none if the `event` of the batch before does that, or if
+    /// the `report` tells of the start.
     driver::Event begun;
     /// The driver is to make the copies once this is the oldest batch and its source is complete.
     bool is_deferred = false;

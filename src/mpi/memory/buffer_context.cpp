@@ -10,7 +10,7 @@ namespace {
 
 struct ContextFacts {
   std::uint64_t allocation = 0;
-  std::shared_ptr<driver::DefaultStream> default_stream;
+  driver::DefaultStream* default_stream = nullptr;
   bool follows_a_reset = false;
 };
 
@@ -27,7 +27,7 @@ const ContextFacts& facts_about(const Elements& elements) {
   ContextFacts& facts = recent.at(region.allocation % recent.size());
   if (facts.allocation != region.allocation) {
     CUcontext context = context_of(elements);
-    facts = {region.allocation, library().default_stream_of(context), library().has_lost_a_context(context)};
+    facts = {region.allocation, &library().default_stream_of(context), library().has_lost_a_context(context)};
   }
   return facts;
 }
@@ -43,9 +43,9 @@ CUcontext context_of(const Elements& elements) {
   return own != nullptr ? own : context_at(elements.gpu_address());
 }
 
-std::shared_ptr<driver::DefaultStream> default_stream_of(const Elements& elements) {
+driver::DefaultStream& default_stream_of(const Elements& elements) {
   const LayerLock lock;
-  return is_remembered(elements) ? facts_about(elements).default_stream
+  return is_remembered(elements) ? *facts_about(elements).default_stream
                                  : library().default_stream_of(context_of(elements));
 }
 

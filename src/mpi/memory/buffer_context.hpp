@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
 
 #include "driver/default_stream.hpp"
 #include "mpi/datatypes/elements.hpp"
@@ -14,7 +13,7 @@ namespace gpupeer::mpi {
 [[nodiscard]] CUcontext context_of(const Elements& elements);
 
 /// The elements must be on a GPU, here and below.
-[[nodiscard]] std::shared_ptr<driver::DefaultStream> default_stream_of(const Elements& elements);
+[[nodiscard]] driver::DefaultStream& default_stream_of(const Elements& elements);
 
 /// True if the buffer's context has been reset or has replaced a destroyed one, and possibly if any other has. The
 /// ProcessGroup's streams and mappings for it may have gone then, so the buffer must not be given to the group.

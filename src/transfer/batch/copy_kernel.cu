@@ -7,6 +7,10 @@
 
 namespace gpupeer::transfer {
 
+DEVICE void report_start(volatile unsigned* word, unsigned stamp) {
+  if (block_index() == 0 && thread_index() == 0) *word = stamp;
+}
+
 /// Carries out `count` copies, one per warp. The table may lie in mapped host memory.
 KERNEL gpupeer_copy_table(const Copy* table, unsigned count) {
   const unsigned thread = block_index() * block_size() + thread_index();
@@ -16,7 +20,10 @@ KERNEL gpupeer_copy_table(const Copy* table, unsigned count) {
 }
 
 /// Each warp copies one piece. When a block has finished, it writes `stamp` to its own word of `reports`.
-KERNEL gpupeer_copy_and_report(Word dst, Word src, Word bytes, Word piece, volatile unsigned* reports, unsigned stamp) {
+/// This kernel and the next write it to `started` as they begin.
+KERNEL gpupeer_copy_and_report(Word dst, Word src, Word bytes, Word piece, volatile unsigned* reports,
+                               volatile unsigned* started, unsigned stamp) {
+  report_start(started, stamp);
   const Word offset = (block_index() * block_size() + thread_index()) / warp_size * piece;
   if (offset < bytes) warp_copy(Copy{dst, src, bytes}.part(offset, piece), thread_index() % warp_size);
   sync_block();
@@ -26,7 +33,8 @@ KERNEL gpupeer_copy_and_report(Word dst, Word src, Word bytes, Word piece, volat
 }
 
 /// Each thread copies one of `count` 16-byte vectors. For a long buffer within a GPU, this beats cuMemcpyAsync.
-KERNEL gpupeer_copy_quads(Quad* dst, const Quad* src, Word count) {
+KERNEL gpupeer_copy_quads(Quad* dst, const Quad* src, Word count, volatile unsigned* started, unsigned stamp) {
+  report_start(started, stamp);
   const Word index = block_index() * block_size() + thread_index();
   if (index < count) dst[index] = src[index];
 }

@@ -8,23 +8,6 @@
 #include "transfer/context_state.hpp"
 
 namespace gpupeer::transfer {
-namespace {
-
-/// Uses the kernel only if it is loaded already, since a load waits for running kernels and this gains only
-/// microseconds.
-void copy_without_report(ContextState& context, const Copy& copy, CUstream stream) {
-  constexpr unsigned threads = 256;
-  const bool is_aligned = copy.bytes != 0 && (copy.dst | copy.src | copy.bytes) % sizeof(Quad) == 0;
-  if (CUfunction kernel = is_aligned && context.has_loaded_kernels() ? context.kernel(CopyKernel::quads) : nullptr) {
-    const std::size_t count = copy.bytes / sizeof(Quad);
-    context.graph_launcher().launch(kernel, base::divide_up(count, threads), threads, stream, copy.dst, copy.src,
-                                    count);
-  } else {
-    driver::cuda().memcpy_async(copy.dst, copy.src, copy.bytes, stream);
-  }
-}
-
-}  // namespace
 
 template <class Rows>
 EndReport::EndReport(std::shared_ptr<ContextState> context, Rows& rows, std::size_t words)
@@ -37,32 +20,68 @@ EndReport::EndReport(std::shared_ptr<ContextState> context, Rows& rows, std::siz
 EndReport EndReport::for_stream(std::shared_ptr<ContextState> context, CUstream stream) {
   auto& rows = context->report_words().of_streams;
   EndReport report(std::move(context), rows, 1);
-  const CUdeviceptr word = driver::to_address(report.words_.data());
-  if (driver::cuda().stream_write_value32.attempt(stream, word, report.stamp_, 0) != CUDA_SUCCESS) return {};
+  report.request_from(stream);
   return report;
 }
 
-EndReport EndReport::for_new_copy(std::shared_ptr<ContextState> context, const Copy& copy, CUstream stream) {
-  constexpr std::size_t word = sizeof(Quad);
+std::optional<EndReport> EndReport::for_new_kernel(std::shared_ptr<ContextState> context, const Copy& copy,
+                                                   CUstream stream) {
   // The reporting kernel has few blocks. Beyond this size, one with many blocks and a separate report ends sooner.
-  constexpr std::size_t longest = 32 * base::mib;
-  const bool suits = copy.bytes != 0 && copy.bytes <= longest && (copy.dst ^ copy.src) % word == 0;
-  CUfunction kernel = suits ? context->kernel(CopyKernel::reporting) : nullptr;
-  if (kernel == nullptr) {
-    copy_without_report(*context, copy, stream);
-    return for_stream(std::move(context), stream);
-  }
+  constexpr std::size_t longest_short_copy = 32 * base::mib;
+  if (copy.bytes == 0 || (copy.dst ^ copy.src) % sizeof(Quad) != 0) return std::nullopt;
+  return copy.bytes <= longest_short_copy ? for_short_copy(std::move(context), copy, stream)
+                                          : for_long_copy(std::move(context), copy, stream);
+}
+
+/// Uses the kernel only if it is loaded already, since a load waits for running kernels and this gains only
+/// microseconds.
+std::optional<EndReport> EndReport::for_long_copy(std::shared_ptr<ContextState> context, const Copy& copy,
+                                                  CUstream stream) {
+  constexpr unsigned threads = 256;
+  if ((copy.dst | copy.bytes) % sizeof(Quad) != 0 || !context->has_loaded_kernels()) return std::nullopt;
+  const std::size_t count = copy.bytes / sizeof(Quad);
+  auto& rows = context->report_words().of_streams;
+  EndReport report(std::move(context), rows, 1);
+  report.expect_start();
+  report.context_->graph_launcher().launch(report.context_->kernel(CopyKernel::quads), base::divide_up(count, threads),
+                                           threads, stream, copy.dst, copy.src, count, report.start_word_,
+                                           report.stamp_);
+  report.request_from(stream);
+  return report;
+}
+
+std::optional<EndReport> EndReport::for_short_copy(std::shared_ptr<ContextState> context, const Copy& copy,
+                                                   CUstream stream) {
+  CUfunction kernel = context->kernel(CopyKernel::reporting);
+  if (kernel == nullptr) return std::nullopt;
   auto& rows = context->report_words().of_kernels;
   const std::size_t most_blocks = rows.front().size();
   constexpr std::size_t most_warps_in_block = reporting_threads / warp_size;
   const std::size_t piece =
-      base::round_up(base::divide_up(copy.bytes, most_blocks * most_warps_in_block), warp_size * word);
+      base::round_up(base::divide_up(copy.bytes, most_blocks * most_warps_in_block), warp_size * sizeof(Quad));
   const std::size_t pieces = base::divide_up(copy.bytes, piece);
   const std::size_t warps = std::min(pieces, most_warps_in_block);
   EndReport report(std::move(context), rows, base::divide_up(pieces, warps));
+  report.expect_start();
   report.context_->graph_launcher().launch(kernel, report.words_.size(), warps * warp_size, stream, copy.dst, copy.src,
-                                           copy.bytes, piece, report.words_.data(), report.stamp_);
+                                           copy.bytes, piece, report.words_.data(), report.start_word_, report.stamp_);
   return report;
+}
+
+void EndReport::expect_start() {
+  auto& words = context_->report_words().of_starts;
+  start_word_ = &words.at(stamp_ % words.size());
+  std::atomic_ref(*start_word_).store(stamp_ - 1, std::memory_order_relaxed);
+}
+
+void EndReport::request_from(CUstream stream) {
+  const CUdeviceptr word = driver::to_address(words_.data());
+  if (driver::cuda().stream_write_value32.attempt(stream, word, stamp_, 0) != CUDA_SUCCESS) words_ = {};
+}
+
+/// The start is remembered, because a later report takes the word over.
+void EndReport::look_for_start() {
+  if (awaits_start() && std::atomic_ref(*start_word_).load(std::memory_order_relaxed) == stamp_) start_word_ = nullptr;
 }
 
 bool EndReport::has_come() const {

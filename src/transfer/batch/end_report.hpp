@@ -5,6 +5,7 @@
 #include <array>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 
 #include "base/deadline.hpp"
@@ -18,6 +19,7 @@ class ContextState;
 /// Reports take turns with these words, to which the GPU writes a report's stamp.
 struct ReportWords {
   std::array<std::array<std::uint32_t, 1>, 1024> of_streams;
+  std::array<std::uint32_t, 1024> of_starts;
   std::array<std::array<std::uint32_t, 128>, 8> of_kernels;  ///< A row has a word for each block.
 };
 
@@ -31,16 +33,20 @@ class EndReport {
   EndReport() = default;
   /// For the work that is now on the stream. It never comes if the driver cannot write a value from a stream.
   [[nodiscard]] static EndReport for_stream(std::shared_ptr<ContextState> context, CUstream stream);
-  /// Queues a copy between two buffers in the memory of the context's own GPU, by a kernel that makes the report itself
-  /// if the copy suits it.
-  [[nodiscard]] static EndReport for_new_copy(std::shared_ptr<ContextState> context, const Copy& copy, CUstream stream);
+  /// Queues a kernel that copies between two buffers in the memory of the context's own GPU, and that also reports its
+  /// start. If no kernel suits the copy, it queues nothing and returns nothing.
+  [[nodiscard]] static std::optional<EndReport> for_new_kernel(std::shared_ptr<ContextState> context, const Copy& copy,
+                                                               CUstream stream);
 
-  [[nodiscard]] bool is_expected() const { return context_ != nullptr; }
+  [[nodiscard]] bool is_expected() const { return !words_.empty(); }
+  /// Whether it is for a kernel that `has_finished` has not yet seen start.
+  [[nodiscard]] bool awaits_start() const { return start_word_ != nullptr; }
 
   /// Whether the work has finished. A later report may overwrite this one, and work that fails makes none, so
   /// `ask_driver` is called too. That happens seldom while a report is expected, since the call would delay seeing it.
   template <class Ask>
   [[nodiscard]] bool has_finished(Ask ask_driver) {
+    look_for_start();
     return has_come() || (is_time_to_ask() && ask_driver());
   }
 
@@ -48,12 +54,21 @@ class EndReport {
   template <class Rows>
   EndReport(std::shared_ptr<ContextState> context, Rows& rows, std::size_t words);
 
+  static std::optional<EndReport> for_short_copy(std::shared_ptr<ContextState> context, const Copy& copy,
+                                                 CUstream stream);
+  static std::optional<EndReport> for_long_copy(std::shared_ptr<ContextState> context, const Copy& copy,
+                                                CUstream stream);
+
+  void expect_start();
+  void request_from(CUstream stream);
+  void look_for_start();
   [[nodiscard]] bool has_come() const;
   [[nodiscard]] bool is_time_to_ask();
 
   std::shared_ptr<ContextState> context_;  ///< Keeps the words, unless the program resets the context.
   std::uint32_t stamp_ = 0;
   std::span<std::uint32_t> words_;
+  std::uint32_t* start_word_ = nullptr;
   base::Clock::time_point last_asked_;
 };
 
