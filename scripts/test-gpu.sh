@@ -42,17 +42,19 @@ test_collectives() { step tests/collective_test --gtest_filter='-CollectiveFailu
 test_mpi() {
   [ -x tests/mpi-messages-openmpi ] || { skip "the MPI tests, which need Open MPI" && return; }
   local layer=(mpirun.openmpi --allow-run-as-root --oversubscribe --bind-to none -np 2 ./gpupeer run --mpi --)
-  step "${layer[@]}" tests/mpi-messages-openmpi --gtest_filter='Rules.*:Routes.*:Requests.*:Ordering*:Random.*' multiple
+  step "${layer[@]}" tests/mpi-messages-openmpi \
+    --gtest_filter='Rules.*:Routes.*:Requests.*:Ordering*:Burst.*:Random.*' multiple
   step "${layer[@]}" tests/mpi-messages-openmpi busy-first
   step "${layer[@]}" tests/mpi-calls-openmpi 1 collectives datatypes files refusals large huge
   # Ranks that take turns on one GPU leave all but the longest collectives to the real MPI. MPS ends the turns.
   step "${layer[@]}" tests/mpi-calls-openmpi 1 long-reduction
   if command -v nvidia-cuda-mps-control >/dev/null; then
     step_under_mps "${layer[@]}" tests/mpi-calls-openmpi 1 carried progress long-reduction after-reset
+    step_under_mps "${layer[@]}" tests/mpi-messages-openmpi --gtest_filter='Ordering*:Burst.*:Random.*' cuda-first
     # With a context that is made before MPI_Init, kernels wait for short copies through host memory.
     step_under_mps "${layer[@]}" tests/mpi-calls-openmpi 1 round-trips collectives
     step_under_mps env GPUPEER_ROUTE=staged "${layer[@]}" tests/mpi-messages-openmpi \
-      --gtest_filter='Rules.*:Requests.*:Ordering*:Random.*:Standby.APingPong*' cuda-first
+      --gtest_filter='Rules.*:Requests.*:Ordering*:Burst.*:Random.*:Standby.APingPong*' cuda-first
   else
     skip "MPI's collectives under MPS, which is not installed"
   fi

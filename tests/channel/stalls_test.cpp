@@ -36,13 +36,13 @@ class SlowCopy : public testing::Test {
   void SetUp() override {
     if (simulator() == nullptr || driver::device_count() < 2) GTEST_SKIP() << "it needs two simulated GPUs";
   }
-  static void both(const std::function<void(End&)>& body) {
+  static void both(const std::function<void(End&)>& body, bool two_gpus = true) {
     const auto adjust = [](ChannelOptions& options) {
       options.hang_limit = hang_limit;
       options.on_hang = [](const std::string&, const std::string&) { ADD_FAILURE() << "a hang was reported"; };
     };
     simulator()->reset();
-    EXPECT_EQ(in_two_processes({.two_gpus = true, .adjust = adjust}, body), 0);
+    EXPECT_EQ(in_two_processes({.two_gpus = two_gpus, .adjust = adjust}, body), 0);
   }
   /// Makes copies look unfinished to that query, and keeps the GPU from reporting their end by itself.
   static void hold(const char* query) {
@@ -70,6 +70,26 @@ TEST_F(SlowCopy, ThatHasNotStartedIsNotLost) {
     simulator()->reset();
     end.finish(send);
   });
+}
+
+TEST_F(SlowCopy, ByAKernelWithinAGpuThatHasNotStartedIsNotLost) {
+  // On one GPU without MPS, the first process makes the copy.
+  both(
+      [](End& end) {
+        const Buffer buffer = end.buffer(mib);
+        if (!end.first) {
+          end.finish(end.start_receive(buffer, mib));
+          return;
+        }
+        for (const char* const launch : {"cuGraphLaunch", "cuLaunchKernel"}) simulator()->ignore(launch, 1);
+        hold("cuStreamQuery");
+        const OperationRef send = end.start_send(buffer, mib);
+        wait_for_calls("cuGraphLaunch", 1);
+        EXPECT_FALSE(end.channel.wait(*send, Clock::now() + 2 * hang_limit));
+        simulator()->reset();
+        end.finish(send);
+      },
+      false);
 }
 
 TEST_F(SlowCopy, BehindTheApplicationsStreamIsNotLost) {

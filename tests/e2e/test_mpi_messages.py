@@ -28,7 +28,7 @@ def test_the_rules_hold_with_and_without_peer_access(abi, machine, route):
 
 
 def test_the_rules_hold_where_kernels_wait_for_staged_copies(abi):
-    command = layered(*checks(abi, "Rules.*:Requests.*:Ordering*:Random.*"), "cuda-first")
+    command = layered(*checks(abi, "Rules.*:Requests.*:Ordering*:Burst.*:Random.*"), "cuda-first")
     assert_passed(mpirun(abi, 2, command, "mixed-pair", {"GPUPEER_SIM_EAGER": 1, "RANDOM_PROGRAMS": 4}), 2)
 
 
@@ -60,7 +60,7 @@ def test_starting_mpi_does_not_wait_for_work_on_the_gpu(abi):
 @pytest.mark.parametrize("mps", [False, True])
 def test_ranks_that_share_a_gpu_beside_a_free_one_are_told_once(abi, mps, tmp_path):
     env = {**LOG, "RANDOM_PROGRAMS": 4, **({"CUDA_MPS_PIPE_DIRECTORY": tmp_path} if mps else {})}
-    preloaded = ["env", f"LD_PRELOAD={layer(abi)}", *checks(abi, "Routes.*:Ordering*:Random.*")]
+    preloaded = ["env", f"LD_PRELOAD={layer(abi)}", *checks(abi, "Routes.*:Ordering*:Burst.*:Random.*")]
     result = mpirun(abi, 3, preloaded, env=env)
     assert_passed(result, 3)
     assert routes_between_gpus(result) - {"staged"} == {"local"}  # Managed memory is always staged.

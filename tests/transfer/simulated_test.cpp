@@ -90,6 +90,48 @@ TEST_F(EngineSimulated, ACopyWithinAGpuIsMadeThoughItsGraphFails) {
   }
 }
 
+TEST_F(EngineSimulated, AKernelWithinAGpuReportsItsStartOnlyOnceItRuns) {
+  Engine engine({answering(true)});
+  const TestStream stream;
+  const driver::ContextScope scope(context_of_gpu(0));
+  const Transfer transfer(context_of_gpu(0), context_of_gpu(0), kib);
+  ASSERT_TRUE(engine.preload(context_of_gpu(0)));
+  const auto copy_from = [&](std::size_t offset) {
+    return engine.copy_by_kernel({transfer.dst.at(), transfer.src.at(offset), kib - offset},
+                                 {context_of_gpu(0), stream.get()});
+  };
+  EXPECT_FALSE(copy_from(1));
+  Gate gate;
+  gate.hold(stream);
+  EndReport report = copy_from(0).value();
+  EXPECT_FALSE(report.has_finished([] { return false; }));
+  EXPECT_TRUE(report.awaits_start());
+  gate.open();
+  stream.wait();
+  EXPECT_TRUE(report.has_finished([] { return false; }));
+  EXPECT_FALSE(report.awaits_start());
+  EXPECT_TRUE(transfer.arrived());
+}
+
+TEST_F(EngineSimulated, MarksOfADestroyedContextStayPassedWhileItsDefaultStreamServesAnother) {
+  Engine engine({answering(true)});
+  driver::Context passing = driver::create_context(0);
+  driver::DefaultStream& first = engine.default_stream_of(passing.get());
+  const driver::StreamMark old_mark(first);
+  EXPECT_FALSE(old_mark.is_known_to_be_passed());
+  passing.reset();
+
+  driver::DefaultStream& second = engine.default_stream_of(context_of_gpu(0));
+  EXPECT_EQ(&first, &second);
+  Gate gate;
+  gate.hold(driver::BoundStream{context_of_gpu(0), nullptr});
+  const driver::StreamMark new_mark(second);
+  EXPECT_TRUE(old_mark.is_passed());
+  EXPECT_FALSE(new_mark.is_passed());
+  gate.open();
+  EXPECT_TRUE(base::Deadline(std::chrono::seconds(60)).wait_for([&] { return new_mark.is_passed(); }));
+}
+
 TEST_F(EngineSimulated, StagesWithTheReasonWhenTheLinkCannotBeHad) {
   const TestStream stream;
   Transfer transfer(context_of_gpu(1), context_of_gpu(0), mib);
