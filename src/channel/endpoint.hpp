@@ -109,7 +109,7 @@ class Endpoint {
   bool release_held_offers();
 
   /// Whether any operation is under way.
-  [[nodiscard]] bool busy() const { return free_offer_ids_.size() < offer_ids || receives_ != 0; }
+  [[nodiscard]] bool busy() const { return open_offers() != 0 || receives_ != 0; }
 
   /// Tells the peer to unmap the allocations that this process has freed.
   void report_freed_exports();
@@ -136,6 +136,7 @@ class Endpoint {
   };
 
   [[nodiscard]] static std::exception_ptr too_long(std::size_t bytes, std::size_t room);
+  [[nodiscard]] std::size_t open_offers() const { return offer_ids - free_offer_ids_.size(); }
   void post(const ControlMessage& message);
   BufferHandle share(const Operation& operation, CUipcMemHandle& ipc_handle);
   void handle(const ControlMessage& message);

@@ -18,7 +18,7 @@ void Endpoint::lock_offer(std::uint32_t offer_id) {
 AcceptResult Endpoint::accept(std::uint32_t offer_id, const OperationRef& receive, std::size_t receives_to_accept) {
   constexpr std::size_t many_receives = 16;
   const Offer& offer = incoming_.at(offer_id);
-  const bool has_no_sends = free_offer_ids_.size() == offer_ids;
+  const bool has_no_sends = open_offers() == 0;
   const bool is_busier = receives_to_accept >= many_receives && has_no_sends;
   const BufferHandle memory = share(*receive, connection_.mine().accepting_handles.at(offer_id));
   const bool between_gpus = offer.memory.gpu != Uuid{} && memory.gpu != Uuid{};
@@ -125,8 +125,14 @@ void Endpoint::handle_data(const ControlMessage& message) {
                                    : ring_in_.locate(message.position, message.bytes, *receive);
   const transfer::Copy copy{receive->address + receive->moved, chunk, message.bytes};
   receive->moved += message.bytes;
-  inward_.add(
-      {receive, copy, nullptr, message.position, receive->moved == receive->bytes, ring_in_.unpinnable(), on_gpu});
+  inward_.add({.operation = receive,
+               .copy = copy,
+               .position = message.position,
+               .last = receive->moved == receive->bytes,
+               .pageable = ring_in_.unpinnable(),
+               .uses_gpu_ring = on_gpu,
+               .goes_alone = !on_gpu && copy.bytes >= Ring::least_unbatched,
+               .more_follow = receives_ > 2});
 }
 
 void Endpoint::follow_streaming(const OperationRef& receive, const ControlMessage& message) {

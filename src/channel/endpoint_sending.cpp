@@ -6,6 +6,19 @@
 #include "channel/endpoint.hpp"
 
 namespace gpupeer::channel {
+namespace {
+
+/// The receiver cannot begin to upload a batch before all of it is in the ring. That costs most if there is only one
+/// batch, unless it is so small that a StandbyKernel takes it.
+bool is_better_staged_alone(std::size_t bytes, std::size_t messages_in_flight) {
+  constexpr std::size_t least_of_several = 32 * base::kib;
+  constexpr std::size_t most_of_several = 8;
+  const bool are_several =
+      messages_in_flight > transfer::StandbyKernel::most_copies && messages_in_flight <= most_of_several;
+  return bytes >= (are_several ? least_of_several : Ring::least_unbatched);
+}
+
+}  // namespace
 
 bool Endpoint::offer(const OperationRef& send, std::uint64_t tag) {
   if (free_offer_ids_.size() <= (tag == 0 ? offer_ids - max_offers : 0)) return false;
@@ -22,8 +35,7 @@ bool Endpoint::offer(const OperationRef& send, std::uint64_t tag) {
                                                std::memory_order_relaxed);
   const auto forced_route = methods_.forced_route();
   const std::uint16_t route = forced_route ? routes_.write(*forced_route) : 0;
-  const std::size_t open_offers = offer_ids - free_offer_ids_.size();
-  const bool is_expected = expects_downloads_ && open_offers <= transfer::StandbyKernel::most_copies;
+  const bool is_expected = expects_downloads_ && open_offers() <= transfer::StandbyKernel::most_copies;
   if (is_expected && suits_streaming(*send)) {
     sending.raced_bytes = send->bytes;
     sending.offers_streaming = streaming_race_.should_offer(send->bytes);
@@ -189,10 +201,17 @@ void Endpoint::fill_ring() {
     send->moved += bytes;
     const bool last = send->moved == send->bytes;
     if (last) awaiting_ring_.pop_front();
-    outward_.add({send, copy, nullptr, *position, last, ring_out_.unpinnable()});
-    if (last) continue;
+    const bool goes_alone = is_better_staged_alone(bytes, open_offers());
+    outward_.add({.operation = send,
+                  .copy = copy,
+                  .position = *position,
+                  .last = last,
+                  .pageable = ring_out_.unpinnable(),
+                  .goes_alone = goes_alone,
+                  .more_follow = !awaiting_ring_.empty()});
+    if (last && (!goes_alone || awaiting_ring_.empty())) continue;
     // The peer should hear of each finished chunk before more are begun. The CPU has finished this one already.
-    if (send->context == nullptr) return;
+    if (send->context == nullptr && !last) return;
     collect_outward_copies();
   }
 }

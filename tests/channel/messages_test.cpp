@@ -94,6 +94,35 @@ TEST_P(EveryWay, MessagesInFlightTogetherMoveInFewCalls) {
   });
 }
 
+/// Has so many staged messages in flight at once, and checks how often their sender calls cuMemcpyAsync.
+void expect_downloads(std::size_t count, std::size_t bytes, std::uint64_t downloads) {
+  const auto body = [&](End& end) {
+    const Buffer buffer = end.buffer(count * bytes);
+    if (end.first) buffer.write(noise(buffer.size(), 1));
+    std::vector<OperationRef> operations;
+    simulator()->reset();
+    for (std::size_t at = 0; end.first && at < buffer.size(); at += bytes)
+      operations.push_back(end.start_send(buffer, bytes, at));
+    end.meet();
+    for (std::size_t at = 0; !end.first && at < buffer.size(); at += bytes)
+      operations.push_back(end.start_receive(buffer, bytes, at));
+    for (const OperationRef& operation : operations) end.finish(operation);
+    EXPECT_TRUE(!end.first || simulator()->calls("cuMemcpyAsync") == downloads);
+    EXPECT_TRUE(buffer.read() == noise(buffer.size(), 1));
+  };
+  EXPECT_EQ(in_two_processes({.force = transfer::Force::staged}, body), 0);
+}
+
+TEST(ChannelBatch, AFewStagedMessagesAreDownloadedOneByOne) {
+  if (simulator() == nullptr) GTEST_SKIP() << "counts the simulator's calls";
+  expect_downloads(8, 64 * kib, 8);
+}
+
+TEST(ChannelBatch, LongerStagedMessagesAreDownloadedOneByOneHoweverMany) {
+  if (simulator() == nullptr) GTEST_SKIP() << "counts the simulator's calls";
+  expect_downloads(20, 256 * kib, 20);
+}
+
 TEST(ChannelBatch, LongerMessagesWithinAGpuShareAKernelAndKeepTheirBounds) {
   constexpr std::size_t count = 12;
   constexpr std::size_t bytes = mib + 5;

@@ -60,8 +60,8 @@ void CopyQueue::add(QueuedCopy&& entry) {
 void CopyQueue::add_whole(QueuedCopy&& entry) {
   // Ring space is handed on a batch at a time, so a chunk of a pipeline is launched alone and other batches are kept
   // short. A streamed copy is a pipeline of its own.
-  const bool alone = !entry.last || entry.counts != 0;
-  const std::size_t full = entry.mapping ? 16 * base::mib : ring_bytes / 4;
+  const bool alone = !entry.last || entry.counts != 0 || entry.goes_alone;
+  const std::size_t full = entry.mapping ? 16 * base::mib : ring_bytes / 8;
   if (!added_.empty() && (alone || added_.back().operation->context != entry.operation->context)) launch();
   added_bytes_ += entry.copy.bytes;
   added_.push_back(std::move(entry));
@@ -163,7 +163,7 @@ void CopyQueue::start(Batch& batch) {
   }
   // A report ends a short message sooner, but only delays the copies of a pipeline.
   if (const QueuedCopy& entry = batch.entries.back();
-      entry.last && !is_chunk_through_host(entry) && batches_.size() <= 2)
+      entry.last && !entry.more_follow && !is_chunk_through_host(entry) && batches_.size() <= 2)
     batch.report = engine_().report_end_of({batch.context, batch.stream});
 }
 

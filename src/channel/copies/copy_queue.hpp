@@ -29,6 +29,8 @@ struct QueuedCopy {
   bool uses_gpu_ring = false;    ///< The ring is the receiver's GpuRing.
   CUdeviceptr counts = 0;        ///< Set for a whole message that is streamed through the ring in host memory.
   bool awaits_source = false;    ///< It is the upload of such a message, and the download has not finished.
+  bool goes_alone = false;       ///< It should join no batch, so that the peer hears of its end as soon as possible.
+  bool more_follow = false;      ///< Other messages' copies will be added before it has finished.
   bool made_by_standby = false;  ///< Set once a StandbyKernel has finished it.
 };
 

@@ -14,8 +14,9 @@ std::size_t Ring::next_chunk_size(const Operation& send, bool more_follow) const
   const std::size_t best = send.context != nullptr
                                ? engine_().chunk_size(send.context, copy_bytes, ring_bytes)
                                : transfer::fit_slots(copy_bytes, transfer::default_slots, ring_bytes).size;
+  const std::size_t least = more_follow ? base::mib : 0;
   // The two processes learn of each other's progress late, so the ring must hold several chunks.
-  return std::min({best, ring_bytes / 4, send.bytes - send.moved});
+  return std::min({std::max(best, least), ring_bytes / 4, send.bytes - send.moved});
 }
 
 std::optional<std::uint64_t> RingSpace::reserve(std::size_t bytes, std::uint64_t drained) {

@@ -33,6 +33,9 @@ class RingSpace {
 /// chooses the size of the chunks.
 class Ring {
  public:
+  /// From this size on, a copy engine moves each message faster than a kernel moves a batch of them.
+  static constexpr std::size_t least_unbatched = 256 * base::kib;
+
   Ring(std::byte* data, EngineSource engine) : data_(data), engine_(std::move(engine)) {}
 
   /// For the sender: the size of a send's next chunk.
