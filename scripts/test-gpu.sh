@@ -43,7 +43,7 @@ test_mpi() {
   [ -x tests/mpi-messages-openmpi ] || { skip "the MPI tests, which need Open MPI" && return; }
   local layer=(mpirun.openmpi --allow-run-as-root --oversubscribe --bind-to none -np 2 ./gpupeer run --mpi --)
   step "${layer[@]}" tests/mpi-messages-openmpi \
-    --gtest_filter='Rules.*:Routes.*:Requests.*:Ordering*:Burst.*:Random.*' multiple
+    --gtest_filter='Rules.*:Routes.*:Requests*:Ordering*:Burst.*:Random.*' multiple
   step "${layer[@]}" tests/mpi-messages-openmpi busy-first
   step "${layer[@]}" tests/mpi-calls-openmpi 1 collectives datatypes files refusals large huge
   # Ranks that take turns on one GPU leave all but the longest collectives to the real MPI. MPS ends the turns.
@@ -54,7 +54,7 @@ test_mpi() {
     # With a context that is made before MPI_Init, kernels wait for short copies through host memory.
     step_under_mps "${layer[@]}" tests/mpi-calls-openmpi 1 round-trips collectives
     step_under_mps env GPUPEER_ROUTE=staged "${layer[@]}" tests/mpi-messages-openmpi \
-      --gtest_filter='Rules.*:Requests.*:Ordering*:Burst.*:Random.*:Standby.APingPong*' cuda-first
+      --gtest_filter='Rules.*:Requests*:Ordering*:Burst.*:Random.*:Standby.APingPong*' cuda-first
   else
     skip "MPI's collectives under MPS, which is not installed"
   fi

@@ -125,6 +125,8 @@ void Endpoint::handle_data(const ControlMessage& message) {
                                    : ring_in_.locate(message.position, message.bytes, *receive);
   const transfer::Copy copy{receive->address + receive->moved, chunk, message.bytes};
   receive->moved += message.bytes;
+  // The count includes this receive, and usually the one before, which is still being uploaded.
+  const bool has_later_receives = receives_ > 2;
   inward_.add({.operation = receive,
                .copy = copy,
                .position = message.position,
@@ -132,7 +134,7 @@ void Endpoint::handle_data(const ControlMessage& message) {
                .pageable = ring_in_.unpinnable(),
                .uses_gpu_ring = on_gpu,
                .goes_alone = !on_gpu && copy.bytes >= Ring::least_unbatched,
-               .more_follow = receives_ > 2});
+               .more_follow = has_later_receives});
 }
 
 void Endpoint::follow_streaming(const OperationRef& receive, const ControlMessage& message) {

@@ -72,17 +72,16 @@ bool DefaultStream::poll(std::uint64_t number) {
 bool DefaultStream::is_newest_mark_worth_asking() {
   constexpr std::chrono::microseconds longest_gap_in_series(10);
   constexpr unsigned asked_at_first = 2;
-  constexpr std::size_t most_timed = 8;
-  constexpr std::size_t asked_every = 128;
+  constexpr unsigned asked_every = 128;
+  constexpr unsigned all_timed_at_first = 32;
+  constexpr unsigned timed_every = 8;
 
-  // So many waiting marks show that this is a series, without the cost of reading the clock.
-  const bool is_long_series = waiting_.size() > most_timed;
-  if (is_long_series && waiting_.size() % asked_every != 0) return false;
+  // Reading the clock takes a tenth as long as the mark does, so a long series is timed only now and then.
+  const bool is_long_series = ++in_a_row_ > all_timed_at_first;
+  if (is_long_series && in_a_row_ % timed_every != 0) return false;
   const auto now = base::Clock::now();
-  const auto gap = now - std::exchange(last_marked_, now);
-  if (is_long_series) return true;
-  if (gap > longest_gap_in_series) in_a_row_ = 0;
-  return ++in_a_row_ <= asked_at_first;
+  if (now - std::exchange(last_timed_, now) > longest_gap_in_series * (is_long_series ? timed_every : 1)) in_a_row_ = 1;
+  return in_a_row_ <= asked_at_first || in_a_row_ % asked_every == 0;
 }
 
 StreamMark::StreamMark(DefaultStream& stream) {

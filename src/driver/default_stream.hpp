@@ -46,7 +46,7 @@ class DefaultStream {
   std::atomic<std::uint64_t> passed_ = 0;  ///< Marks are numbered from 1, and the stream has passed this many.
   std::deque<Event> waiting_;              ///< The events of the marks after those.
   std::vector<Event> spare_;
-  base::Clock::time_point last_marked_;
+  base::Clock::time_point last_timed_;
   unsigned in_a_row_ = 0;  ///< How many marks have been made in quick succession.
   DefaultStream* next_retired_ = nullptr;
 };

@@ -88,8 +88,8 @@ class ContextState {
   std::uint64_t sentinel_id_ = 0;
   mutable std::atomic<bool> dead_ = false;
   driver::Stream own_stream_;
-  driver::DefaultStream::Lease
-      default_stream_;  ///< Its end asks `alive`, so it comes after the members which that reads.
+  /// Its destructor calls `alive`, so it must be declared after the sentinel.
+  driver::DefaultStream::Lease default_stream_;
   std::atomic<std::uint32_t> report_stamp_ = 0;
 
   std::mutex streams_mutex_;

@@ -98,6 +98,31 @@ TEST(HangingLink, CopyWithinOneGpuIsReportedWithThatGpuTwice) {
       {.two_gpus = false});
 }
 
+TEST(HangingLink, FirstOfTwoCopiesWithinAGpuIsNoticedBehindAnEarlierBatch) {
+  in_new_processes([](End& end) {
+    if (!end.first) return;
+    const Buffer& buffer = lasting_buffer(end, Kind::device, 4 * mib);
+    const auto operation = std::make_shared<Operation>();
+    operation->context = end.context.get();
+    auto& queue = make_lasting<CopyQueue>([&]() -> auto& { return end.engine; }, transfer::Direction::upload, 400ms);
+    ASSERT_TRUE(end.engine.preload(operation->context));
+    const auto add = [&](std::size_t from, std::size_t bytes) {
+      queue.add({.operation = operation, .copy = {buffer.at(2 * mib), buffer.at(from), bytes}, .uses_gpu_ring = true});
+    };
+    add(0, 16);
+    queue.launch();
+    add(1, mib);  // No kernel suits it, so it goes to the driver, where it hangs.
+    add(0, 16);
+    queue.launch();
+    std::size_t finished = 0;
+    EXPECT_TRUE(base::Deadline(20s).wait_for([&] {
+      queue.collect([&](std::span<const QueuedCopy> batch) { finished += batch.size(); });
+      return queue.check_for_hang(false);
+    }));
+    EXPECT_EQ(finished, 1U);
+  });
+}
+
 TEST(HangingLink, IsNoticedWithoutAnyCall) {
   in_new_processes([](End& end) {
     const OperationRef operation = start_first_to_second(end, lasting_buffer(end));

@@ -28,7 +28,7 @@ def test_the_rules_hold_with_and_without_peer_access(abi, machine, route):
 
 
 def test_the_rules_hold_where_kernels_wait_for_staged_copies(abi):
-    command = layered(*checks(abi, "Rules.*:Requests.*:Ordering*:Burst.*:Random.*"), "cuda-first")
+    command = layered(*checks(abi, "Rules.*:Requests*:Ordering*:Burst.*:Random.*"), "cuda-first")
     assert_passed(mpirun(abi, 2, command, "mixed-pair", {"GPUPEER_SIM_EAGER": 1, "RANDOM_PROGRAMS": 4}), 2)
 
 

@@ -22,6 +22,10 @@ gpupeer_test_program(agreement SOURCES agreement_test.cpp ${PROJECT_SOURCE_DIR}/
                      LIBS gpupeer_base)
 gpupeer_test(agreement THREADED)
 
+gpupeer_test_program(marker_log SOURCES marker_log_test.cpp ${PROJECT_SOURCE_DIR}/src/mpi/messages/marker_log.cpp
+                     LIBS gpupeer_driver)
+gpupeer_test(marker_log)
+
 add_library(claims-cuda SHARED claims_cuda.c)
 set_target_properties(claims-cuda PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
 

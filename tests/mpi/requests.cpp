@@ -202,6 +202,56 @@ TEST_F(Requests, TheDataIsThereOnceTheStatusIs) {
   MPI_Wait(&request, MPI_STATUS_IGNORE);
 }
 
+/// A handler that calls MPI in the middle of the test that has found an error.
+class RequestsWithAHandler : public Job {
+ protected:
+  static constexpr std::size_t bytes = 8;
+
+  RequestsWithAHandler() {
+    MPI_Errhandler handler = MPI_ERRHANDLER_NULL;
+    MPI_Comm_create_errhandler(call_mpi, &handler);
+    for (MPI_Comm each : {comm, MPI_COMM_WORLD}) MPI_Comm_set_errhandler(each, handler);
+    MPI_Errhandler_free(&handler);
+  }
+  ~RequestsWithAHandler() override { MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_ARE_FATAL); }
+
+#ifdef MPICH_VERSION
+  void SetUp() override {
+    int level = MPI_THREAD_SINGLE;
+    MPI_Query_thread(&level);
+    if (level == MPI_THREAD_MULTIPLE) GTEST_SKIP() << "at this level MPICH itself aborts if a handler calls it";
+  }
+#endif
+
+  // NOLINTNEXTLINE(cert-dcl50-cpp): MPI gives a handler this type.
+  static void call_mpi(MPI_Comm* /*comm*/, int* /*error*/, ...) { MPI_Barrier(MPI_COMM_SELF); }
+
+  /// The second of three receives is truncated, and the third has its tag. The first one's message comes first or last.
+  void expect_only_the_second_to_fail(bool in_order) const {
+    const std::array<Memory, 3> memory{{{Kind::device, bytes}, {Kind::device, bytes}, {Kind::device, bytes}}};
+    std::array<MPI_Request, 3> requests{MPI_REQUEST_NULL, MPI_REQUEST_NULL, MPI_REQUEST_NULL};
+    for (std::size_t index = 0; rank == 1 && index < requests.size(); ++index)
+      MPI_Irecv(memory.at(index).pointer(), bytes, MPI_BYTE, 0, index == 0 ? 1 : 0, comm, &requests.at(index));
+    PMPI_Barrier(comm);
+    if (in_order) send(Kind::device, bytes, 1, 1);
+    send(Kind::pageable, 100, 2);
+    send(Kind::device, bytes, 3);
+    PMPI_Barrier(comm);
+    MPI_Barrier(comm);  // The layer tests its receives here.
+    if (!in_order) send(Kind::device, bytes, 1, 1);
+    if (rank != 1) return;
+    EXPECT_EQ(MPI_Wait(&requests.at(0), MPI_STATUS_IGNORE), MPI_SUCCESS);
+    EXPECT_EQ(class_of(MPI_Wait(&requests.at(1), MPI_STATUS_IGNORE)), MPI_ERR_TRUNCATE);
+    MPI_Status status;
+    EXPECT_EQ(MPI_Wait(&requests.at(2), &status), MPI_SUCCESS);
+    EXPECT_EQ(count_of(status), bytes);
+    EXPECT_TRUE(memory.at(0).holds(1) && memory.at(2).holds(3));
+  }
+};
+
+TEST_F(RequestsWithAHandler, LoseNoMessageThatMatchesInOrder) { expect_only_the_second_to_fail(true); }
+TEST_F(RequestsWithAHandler, LoseNoMessageBehindAnUnmatchedReceive) { expect_only_the_second_to_fail(false); }
+
 TEST_F(Requests, AnErrorAmongManyIsInItsStatus) {
   // Both MPIs give the errors of a wait for many to the world's handler.
   MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);

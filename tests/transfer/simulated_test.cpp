@@ -1,3 +1,5 @@
+#include <thread>
+
 #include "base/deadline.hpp"
 #include "transfer/rig.hpp"
 #include "transfer/routing/choice_cache.hpp"
@@ -111,6 +113,20 @@ TEST_F(EngineSimulated, AKernelWithinAGpuReportsItsStartOnlyOnceItRuns) {
   EXPECT_TRUE(report.has_finished([] { return false; }));
   EXPECT_FALSE(report.awaits_start());
   EXPECT_TRUE(transfer.arrived());
+}
+
+TEST_F(EngineSimulated, AMarkAfterAPauseIsWorthAskingHoweverManyAreUnasked) {
+  Engine engine({answering(true)});
+  driver::DefaultStream& stream = engine.default_stream_of(context_of_gpu(0));
+  const auto mark_after_pause = [&] {
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    return driver::StreamMark(stream);
+  };
+  for (int marks = 0; marks < 40; ++marks) EXPECT_FALSE(mark_after_pause().is_better_asked_later()) << marks;
+  // The end of a long series is noticed within eight marks.
+  for (int marks = 0; marks < 100; ++marks) static_cast<void>(driver::StreamMark(stream));
+  for (int marks = 0; marks < 7; ++marks) mark_after_pause();
+  EXPECT_FALSE(mark_after_pause().is_better_asked_later());
 }
 
 TEST_F(EngineSimulated, MarksOfADestroyedContextStayPassedWhileItsDefaultStreamServesAnother) {

@@ -59,7 +59,7 @@ void CopyQueue::add(QueuedCopy&& entry) {
 
 void CopyQueue::add_whole(QueuedCopy&& entry) {
   // Ring space is handed on a batch at a time, so a chunk of a pipeline is launched alone and other batches are kept
-  // short. A streamed copy is a pipeline of its own.
+  // short. A streamed copy is a pipeline of its own, and so are several messages that each go alone.
   const bool alone = !entry.last || entry.counts != 0 || entry.goes_alone;
   const std::size_t full = entry.mapping ? 16 * base::mib : ring_bytes / 8;
   if (!added_.empty() && (alone || added_.back().operation->context != entry.operation->context)) launch();
@@ -151,7 +151,9 @@ void CopyQueue::start(Batch& batch) {
       return;
     }
   }
-  if (batches_.size() == 1 || batches_[batches_.size() - 2].stream != batch.stream) batch.begun = record_event(batch);
+  // The report of two kernels tells only of the second one's start, so they always have an event.
+  if (suits_own_kernel || batches_.size() == 1 || batches_[batches_.size() - 2].stream != batch.stream)
+    batch.begun = record_event(batch);
   if (suits_own_kernel) {
     for (const auto& copy : copies_) batch.report = engine_().copy_within_gpu(copy, {batch.context, batch.stream});
     return;
@@ -246,6 +248,7 @@ void CopyQueue::launch_probe(Batch& batch) {
 
 bool CopyQueue::check_for_hang(bool after_hang) {
   if (hang_ != Hang::none) return true;
+  if (batches_.size() > 1) batches_[1].report.look_for_start();  // No later batch has a kernel that reports.
   if (batches_.empty() || batches_.front().stream == nullptr) return false;
   Batch& batch = batches_.front();
   const auto now = Clock::now();

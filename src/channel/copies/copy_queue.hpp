@@ -30,7 +30,7 @@ struct QueuedCopy {
   CUdeviceptr counts = 0;        ///< Set for a whole message that is streamed through the ring in host memory.
   bool awaits_source = false;    ///< It is the upload of such a message, and the download has not finished.
   bool goes_alone = false;       ///< It should join no batch, so that the peer hears of its end as soon as possible.
-  bool more_follow = false;      ///< Other messages' copies will be added before it has finished.
+  bool more_follow = false;      ///< Other messages' copies are likely to follow, so its end needs no report.
   bool made_by_standby = false;  ///< Set once a StandbyKernel has finished it.
 };
 
@@ -60,7 +60,7 @@ class CopyQueue {
   /// Starts what was added, or as much as the streams have room for. Call it again after `collect`.
   void launch();
 
-  /// Many copies should start before finished ones are collected, which takes long when there are many of those too.
+  /// Does the same, but only if many copies were added. Call it before `collect`, which takes long during a burst.
   void launch_if_many() {
     constexpr std::size_t many = 16;
     if (added_.size() >= many) launch();

@@ -14,6 +14,7 @@ std::size_t Ring::next_chunk_size(const Operation& send, bool more_follow) const
   const std::size_t best = send.context != nullptr
                                ? engine_().chunk_size(send.context, copy_bytes, ring_bytes)
                                : transfer::fit_slots(copy_bytes, transfer::default_slots, ring_bytes).size;
+  // With others behind it, shorter chunks than this would only add pauses of the copy engine.
   const std::size_t least = more_follow ? base::mib : 0;
   // The two processes learn of each other's progress late, so the ring must hold several chunks.
   return std::min({std::max(best, least), ring_bytes / 4, send.bytes - send.moved});

@@ -44,7 +44,8 @@ class RequestArray {
   };
 
   void test_ours() const;
-  /// Whether the first of ours that was not known to be done is done now.
+  /// Whether the first of ours that was not known to be done is done now. If only the GPU holds it up, this also tests
+  /// the real requests of the later ones.
   bool poll_next();
   /// Copies back what the real MPI has done to its handles.
   void restore() const;

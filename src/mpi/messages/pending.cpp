@@ -1,6 +1,6 @@
 #include "mpi/messages/pending.hpp"
 
-#include <algorithm>
+#include <utility>
 #include <vector>
 
 #include "mpi/errors.hpp"
@@ -14,8 +14,12 @@ Pending::Pending(const char* call, CommunicatorRef comm) : call_(call), comm_(st
 
 bool Pending::test_real_request() noexcept {
   if (done_ || real_request_done()) return true;
+  if (is_being_tested_) return false;
   int flag = 0;
-  error_ = PMPI_Test(&real_, &flag, &status_);
+  MPI_Request request = real_;
+  is_being_tested_ = true;
+  error_ = PMPI_Test(&request, &flag, &status_);
+  is_being_tested_ = false;
   if (flag != 0 || error_ != MPI_SUCCESS) real_ = MPI_REQUEST_NULL;
   return real_request_done();
 }
@@ -40,22 +44,31 @@ bool Pending::update() noexcept {
 }
 
 void Pending::test_together(std::span<Pending* const> all) {
-  std::vector<MPI_Request> requests(all.size());
-  std::ranges::transform(all, requests.begin(), [](const Pending* pending) { return pending->real_; });
-  std::vector<int> indices(all.size());
-  std::vector<MPI_Status> statuses(all.size());
+  std::vector<Pending*> tested;
+  std::vector<MPI_Request> requests;
+  tested.reserve(all.size());
+  requests.reserve(all.size());
+  for (Pending* const pending : all) {
+    if (pending->real_request_done() || std::exchange(pending->is_being_tested_, true)) continue;
+    tested.push_back(pending);
+    requests.push_back(pending->real_);
+  }
+  if (tested.empty()) return;
+  std::vector<int> indices(tested.size());
+  std::vector<MPI_Status> statuses(tested.size());
   int count = 0;
   const int result =
-      PMPI_Testsome(static_cast<int>(all.size()), requests.data(), &count, indices.data(), statuses.data());
+      PMPI_Testsome(static_cast<int>(tested.size()), requests.data(), &count, indices.data(), statuses.data());
+  for (Pending* const pending : tested) pending->is_being_tested_ = false;
   for (int i = 0; i < count; ++i) {  // MPI_UNDEFINED is negative.
-    Pending& pending = *all[indices[i]];
+    Pending& pending = *tested[indices[i]];
     pending.real_ = MPI_REQUEST_NULL;
     pending.status_ = statuses[i];
     pending.error_ = result == MPI_SUCCESS ? result : statuses[i].MPI_ERROR;
   }
 }
 
-int Pending::cancel() { return real_request_done() ? MPI_SUCCESS : PMPI_Cancel(&real_); }
+int Pending::cancel() { return real_request_done() || is_being_tested_ ? MPI_SUCCESS : PMPI_Cancel(&real_); }
 
 void copy_status(const MPI_Status& from, MPI_Status* to) {
   if (to == MPI_STATUS_IGNORE) return;

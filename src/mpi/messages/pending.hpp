@@ -22,8 +22,9 @@ class Pending {
   /// Whether it is done. `poll` tests the real request, and `update` goes by the last test.
   bool poll() noexcept;
   bool update() noexcept;
-  /// Whether the real request has completed, and left `status_` and `error_`. The second function tests it first.
+  /// Whether the real request has completed, and left `status_` and `error_`.
   [[nodiscard]] bool real_request_done() const { return real_ == MPI_REQUEST_NULL; }
+  /// Tests the real request, and does nothing else. Returns whether it has completed.
   bool test_real_request() noexcept;
   /// Tests the real requests of all with one call.
   static void test_together(std::span<Pending* const> all);
@@ -59,6 +60,9 @@ class Pending {
 
   std::exception_ptr failure_;
   bool done_ = false;
+  /// A test may free the real request and then call an error handler, which may call the layer again. Until the test
+  /// has returned, the request counts as not completed, and is not given to the real MPI a second time.
+  bool is_being_tested_ = false;
 };
 
 /// All but the error field, which only calls that complete several requests may write.

@@ -79,7 +79,6 @@ void EndReport::request_from(CUstream stream) {
   if (driver::cuda().stream_write_value32.attempt(stream, word, stamp_, 0) != CUDA_SUCCESS) words_ = {};
 }
 
-/// The start is remembered, because a later report takes the word over.
 void EndReport::look_for_start() {
   if (awaits_start() && std::atomic_ref(*start_word_).load(std::memory_order_relaxed) == stamp_) start_word_ = nullptr;
 }

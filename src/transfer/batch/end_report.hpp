@@ -39,8 +39,10 @@ class EndReport {
                                                                CUstream stream);
 
   [[nodiscard]] bool is_expected() const { return !words_.empty(); }
-  /// Whether it is for a kernel that `has_finished` has not yet seen start.
+  /// Whether it is for a kernel that has not yet been seen to start.
   [[nodiscard]] bool awaits_start() const { return start_word_ != nullptr; }
+  /// Call this or `has_finished` often, because a later report takes over the word that tells of the start.
+  void look_for_start();
 
   /// Whether the work has finished. A later report may overwrite this one, and work that fails makes none, so
   /// `ask_driver` is called too. That happens seldom while a report is expected, since the call would delay seeing it.
@@ -61,7 +63,6 @@ class EndReport {
 
   void expect_start();
   void request_from(CUstream stream);
-  void look_for_start();
   [[nodiscard]] bool has_come() const;
   [[nodiscard]] bool is_time_to_ask();
 
