@@ -45,6 +45,7 @@ class Mpi:
             options = options.replace("self,vader", "self,sm").replace("--mca oob_tcp_if_include lo", "")
             self.launcher = [prefix / "bin/mpiexec", *options.split()]
             self.env = {**QUIET, "PATH": f"{prefix}/bin:{os.environ['PATH']}", "I_MPI_FABRICS": "shm"}
+        self.flags = flags
         self.solver, self.profiler, self.program = (
             folder / "libsolver.so",
             folder / "libprofiler.so",
@@ -125,10 +126,14 @@ def test_applications_variables_are_set_unless_the_user_has_set_them():
     assert {"TPETRA_ASSUME_GPU_AWARE_MPI=1", "MPI4JAX_USE_CUDA_MPI=0"} <= set(done.stdout.splitlines())
 
 
-def test_a_rank_without_the_layer_is_not_waited_for_in_silence(tmp_path):
-    mpi = Mpi("openmpi", tmp_path)
-    plain = [sys.executable, "-c", "import ctypes, time; ctypes.CDLL('libmpi.so.40').MPI_Init(0, 0); time.sleep(100)"]
-    command = [str(word) for word in mpi.command("-n", 1, *layered(mpi.program), ":", "-n", 1, *plain)]
+def test_a_rank_without_the_layer_is_not_waited_for_in_silence(mpi, tmp_path):
+    # Like many libraries, that rank begins by duplicating the world, which is a collective.
+    source, plain = tmp_path / "plain.c", tmp_path / "plain"
+    source.write_text(
+        "#include <mpi.h>\nint main(void) { MPI_Comm own; MPI_Init(0, 0); return MPI_Comm_dup(MPI_COMM_WORLD, &own); }\n"
+    )
+    compile_c(source, *mpi.flags, "-o", plain)
+    command = [str(word) for word in mpi.command("-n", 1, *layered(mpi.program), ":", "-n", 1, plain)]
     with Popen(command, env={**os.environ, **mpi.env}, text=True, stderr=PIPE) as job:
         said = next((line for line in job.stderr if "gpupeer: rank 0" in line), "")
         job.terminate()

@@ -88,6 +88,16 @@ TEST_F(Rules, EitherSideMayUseAnyMemory) {
   }
 }
 
+TEST_F(Rules, ACommunicatorsInfoListsGpuMemory) {
+  MPI_Info info = MPI_INFO_NULL;
+  ASSERT_EQ(MPI_Comm_get_info(comm, &info), MPI_SUCCESS);
+  std::array<char, MPI_MAX_INFO_VAL + 1> kinds{};
+  int found = 0;
+  MPI_Info_get(info, "mpi_memory_alloc_kinds", MPI_MAX_INFO_VAL, kinds.data(), &found);
+  MPI_Info_free(&info);
+  EXPECT_STREQ(kinds.data(), "mpi,system,cuda,cuda:device,cuda:host,cuda:managed");
+}
+
 TEST_F(Rules, NoTagIsReserved) {
   const int* largest = nullptr;
   int found = 0;

@@ -3,8 +3,10 @@
 
 #include <unistd.h>
 
+#include <array>
 #include <cstdio>
 #include <thread>
+#include <utility>
 
 #include "base/deadline.hpp"
 #include "base/text.hpp"
@@ -46,26 +48,34 @@ bool is_layer_forced() {
   base::fail(base::ErrorKind::bad_input, "GPUPEER_MPI is '{}', but must be auto or always", value);
 }
 
-/// A rank without the layer never takes part. The call is a non-blocking one, so that none of that rank's own blocking
-/// collectives can match it.
-std::vector<RankInfo> meet_all_ranks(const RankInfo& mine, int rank, int size) {
-  constexpr std::chrono::seconds patience{8};
-  std::vector<RankInfo> all_ranks(static_cast<std::size_t>(size));
-  MPI_Request request = MPI_REQUEST_NULL;
-  check_mpi(
-      PMPI_Iallgather(&mine, sizeof mine, MPI_BYTE, all_ranks.data(), sizeof mine, MPI_BYTE, MPI_COMM_WORLD, &request));
-  int done = 0;
-  for (const auto deadline = base::Deadline::ignoring_pauses(patience); done == 0 && !deadline.passed();) {
-    check_mpi(PMPI_Test(&request, &done, MPI_STATUS_IGNORE));
-    std::this_thread::yield();
+/// A barrier that a rank without the layer never joins, and that says so if it takes long. It is made of empty messages
+/// with an unusual tag. A collective could match one of that rank's own, as within MPI_Comm_dup, and make it crash.
+void wait_for_all_layers(int rank, int size) {
+  constexpr int tag = 32749;
+  const auto deadline = base::Deadline::ignoring_pauses(std::chrono::seconds(8));
+  bool has_said_so = false;
+  for (std::int64_t distance = 1; distance < size; distance *= 2) {
+    const auto ahead = static_cast<int>((rank + distance) % size);
+    const auto behind = static_cast<int>((rank - distance + size) % size);
+    std::array<MPI_Request, 2> requests{};
+    check_mpi(PMPI_Irecv(nullptr, 0, MPI_BYTE, behind, tag, MPI_COMM_WORLD, &requests.front()));
+    check_mpi(PMPI_Isend(nullptr, 0, MPI_BYTE, ahead, tag, MPI_COMM_WORLD, &requests.back()));
+    for (int done = 0; done == 0; std::this_thread::yield()) {
+      check_mpi(PMPI_Testall(requests.size(), requests.data(), &done, MPI_STATUSES_IGNORE));
+      if (done != 0 || !deadline.passed() || std::exchange(has_said_so, true)) continue;
+      std::fprintf(
+          stderr,
+          "gpupeer: rank %d is still waiting in MPI_Init for the other ranks' MPI layer. Every rank of the job must "
+          "be started through `gpupeer run --mpi`, or be linked with the layer.\n",
+          rank);
+    }
   }
-  if (done != 0) return all_ranks;
-  std::fprintf(
-      stderr,
-      "gpupeer: rank %d is still waiting in MPI_Init for the other ranks' MPI layer. Every rank of the job must "
-      "be started through `gpupeer run --mpi`, or be linked with the layer.\n",
-      rank);
-  check_mpi(PMPI_Wait(&request, MPI_STATUS_IGNORE));
+}
+
+std::vector<RankInfo> meet_all_ranks(const RankInfo& mine, int rank, int size) {
+  wait_for_all_layers(rank, size);
+  std::vector<RankInfo> all_ranks(static_cast<std::size_t>(size));
+  check_mpi(PMPI_Allgather(&mine, sizeof mine, MPI_BYTE, all_ranks.data(), sizeof mine, MPI_BYTE, MPI_COMM_WORLD));
   return all_ranks;
 }
 
@@ -242,19 +252,3 @@ int MPI_Init_thread(int* argc, char*** argv, int required, int* provided) {
   gpupeer::mpi::require_real_mpi();
   return gpupeer::mpi::initialised(__func__, PMPI_Init_thread(argc, argv, required, provided));
 }
-
-#ifdef MPICH_VERSION
-int MPIX_Query_cuda_support() { return 1; }
-
-// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
-int MPIX_GPU_query_support(int kind, int* supported) {
-  // Intel MPI has no such call.
-  const bool exists = gpupeer::mpi::find_in_real_mpi("PMPIX_GPU_query_support") != nullptr;
-  *supported = 0;
-  const int result = exists ? PMPIX_GPU_query_support(kind, supported) : MPI_SUCCESS;
-  if (result == MPI_SUCCESS && kind == MPIX_GPU_SUPPORT_CUDA) *supported = 1;
-  return result;
-}
-#else
-extern "C" __attribute__((visibility("default"))) int MPIX_Query_cuda_support() { return 1; }
-#endif
