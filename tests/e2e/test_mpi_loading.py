@@ -130,7 +130,8 @@ def test_a_rank_without_the_layer_is_not_waited_for_in_silence(mpi, tmp_path):
     # Like many libraries, that rank begins by duplicating the world, which is a collective.
     source, plain = tmp_path / "plain.c", tmp_path / "plain"
     source.write_text(
-        "#include <mpi.h>\nint main(void) { MPI_Comm own; MPI_Init(0, 0); return MPI_Comm_dup(MPI_COMM_WORLD, &own); }\n"
+        "#include <mpi.h>\n"
+        "int main(void) { MPI_Comm own; MPI_Init(0, 0); return MPI_Comm_dup(MPI_COMM_WORLD, &own); }\n"
     )
     compile_c(source, *mpi.flags, "-o", plain)
     command = [str(word) for word in mpi.command("-n", 1, *layered(mpi.program), ":", "-n", 1, plain)]
