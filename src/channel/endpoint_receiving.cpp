@@ -78,7 +78,7 @@ bool Endpoint::expect_uploads(const Offer& offer, const OperationRef& receive, c
 
 void Endpoint::post_accept(const OperationRef& receive, Method method, const BufferHandle& memory, bool can_stream) {
   ControlMessage message{.type = ControlType::accept,
-                         .with_streaming = can_stream,
+                         .with_streaming = static_cast<std::uint8_t>(can_stream),
                          .offer_id = *receive->offer_id,
                          .bytes = receive->bytes};
   message.memory = method == Method::push ? memory : BufferHandle{memory.gpu};
@@ -171,7 +171,7 @@ void Endpoint::on_inward_copy_finished(const QueuedCopy& entry) {
   const bool has_followed = entry.counts != 0 && entry.made_by_standby;
   const std::uint64_t time = suits_streaming(*entry.operation) ? timestamp() : 0;
   post({.type = ControlType::received,
-        .with_streaming = has_followed,
+        .with_streaming = static_cast<std::uint8_t>(has_followed),
         .route = routes_.write(entry.operation->route),
         .offer_id = offer_id,
         .position = time});

@@ -41,7 +41,7 @@ bool Endpoint::offer(const OperationRef& send, std::uint64_t tag) {
     sending.offers_streaming = streaming_race_.should_offer(send->bytes);
   }
   post({.type = ControlType::offer,
-        .with_streaming = sending.offers_streaming,
+        .with_streaming = static_cast<std::uint8_t>(sending.offers_streaming),
         .route = route,
         .offer_id = offer_id,
         .bytes = send->bytes,

@@ -58,7 +58,7 @@ TEST_F(Burst, ArrivesWholeInWhateverOrderItIsReceived) {
   std::iota(order.begin(), order.end(), 0);
   exchange(order, 1);
   // Each shuffle also scatters the ids that the next burst's offers get.
-  std::mt19937 generator(7);  // NOLINT(cert-msc32-c,cert-msc51-cpp): the test must be repeatable.
+  std::mt19937 generator(7);  // NOLINT(bugprone-random-generator-seed): the test must be repeatable.
   for (const int seed : {2, 3}) {
     std::ranges::shuffle(order, generator);
     exchange(order, seed);

@@ -6,10 +6,13 @@
 #include "transfer/standby/block.hpp"
 
 namespace gpupeer::transfer {
+namespace {
 
 DEVICE void report_start(volatile unsigned* word, unsigned stamp) {
   if (block_index() == 0 && thread_index() == 0) *word = stamp;
 }
+
+}  // namespace
 
 /// Carries out `count` copies, one per warp. The table may lie in mapped host memory.
 KERNEL gpupeer_copy_table(const Copy* table, unsigned count) {
