@@ -3,7 +3,7 @@
 import functools
 import sys
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from gpupeer import _protocols
 from gpupeer._native import Array
@@ -73,6 +73,26 @@ def _name_of(dtype: Any) -> str:
     return str(dtype)
 
 
+class _AsyncMemoryLoan:
+    """Keeps the stream on which CuPy will free memory from `malloc_async`.
+
+    CuPy refers to that stream only weakly, and crashes if one thread frees the memory while another destroys the
+    stream. The memory may be let go by the thread in _keeper.py, so the stream must outlive it, and is let go only
+    in the program's next call.
+    """
+
+    streams_to_let_go: ClassVar[list[object]] = []
+
+    def __init__(self, memory: object, stream: object) -> None:
+        self.memory = memory
+        self.stream = stream
+
+    def __del__(self) -> None:
+        self.memory = None
+        self.streams_to_let_go.append(self.stream)
+        self.stream = None
+
+
 def _describe_cupy(source: Any, _chosen: int | None, _likely: int) -> Array:
     """Its `__cuda_array_interface__` names the stream of the current GPU, which need not be the array's."""
     memory = source.data
@@ -80,6 +100,9 @@ def _describe_cupy(source: Any, _chosen: int | None, _likely: int) -> Array:
     array.on_gpu = True
     array.device = memory.device_id
     array.stream = sys.modules["cupy"].cuda.get_current_stream(memory.device_id).ptr
+    _AsyncMemoryLoan.streams_to_let_go.clear()
+    if stream_ref := getattr(memory.mem, "stream_ref", None):
+        array.loan = _AsyncMemoryLoan(memory.mem, stream_ref())
     return array
 
 

@@ -13,6 +13,7 @@ class Array:
     writable: bool
     stream: int  # The stream on which the array is in use.
     private_stream: bool  # Its owner may go on to use it on a stream unknown here, so a copy must be waited for.
+    loan: object  # It is kept for as long as the array is.
 
     @staticmethod
     def at(address: int, dtype: str, itemsize: int, shape: Sequence[int], strides: Sequence[int], /) -> Array:

@@ -26,7 +26,7 @@ struct Array {
   Stream stream = nullptr;
   bool private_stream = false;
   nb::object object;  ///< What the user passed.
-  nb::object loan;    ///< A capsule or a view that keeps the memory in place.
+  nb::object loan;    ///< A capsule, a view or another object that must live while the memory is in use.
 };
 
 /// The bytes to copy. Raises TypeError or ValueError unless copying them gives `dst` the elements of `src`.

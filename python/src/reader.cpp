@@ -120,6 +120,7 @@ void bind_arrays(nb::module_& module) {
       .def_rw("device", &Array::device)
       .def_rw("writable", &Array::writable)
       .def_rw("private_stream", &Array::private_stream)
+      .def_rw("loan", &Array::loan)
       .def_prop_rw(
           "stream", [](const Array& array) { return reinterpret_cast<std::uintptr_t>(array.stream); },
           [](Array& array, std::uintptr_t handle) { array.stream = reinterpret_cast<Stream>(handle); });

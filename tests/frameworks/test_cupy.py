@@ -65,6 +65,19 @@ def test_source_lives_until_the_copy_is_done(stream):
     assert dst.get().all()
 
 
+def test_streams_may_be_destroyed_while_their_async_memory_is_let_go():
+    streams = []
+    for _ in range(2000):
+        with cupy.cuda.Stream(non_blocking=True) as current:
+            src, dst = (cupy.ndarray(4, np.float32, cupy.cuda.malloc_async(16)) for _ in range(2))
+            gpupeer.copy(dst, src)
+        streams.append(weakref.ref(current))
+        del src, dst, current
+    gpupeer.synchronize()
+    gpupeer.copy(np.zeros(4), cupy.zeros(4))
+    assert not any(stream() for stream in streams)
+
+
 def test_with_pytorch_on_a_stream_of_its_own(stream):
     torch = pytest.importorskip("torch")
     with torch.cuda.stream(torch.cuda.Stream()):

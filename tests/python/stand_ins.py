@@ -174,9 +174,11 @@ class TensorTraits(GpuMemory):
 
 
 class CupyTraits(GpuMemory):
+    mem = None
+
     @property
     def data(self):
-        return types.SimpleNamespace(ptr=self.address, device_id=self.device)
+        return types.SimpleNamespace(ptr=self.address, device_id=self.device, mem=self.mem)
 
 
 Torch = type("Tensor", (TensorTraits, Exchanged), {"__module__": "torch"})

@@ -215,3 +215,30 @@ def test_exit_is_quiet_with_a_copy_under_way_and_a_thread_in_the_library():
     """
     done = subprocess.run([sys.executable, "-c", program], cwd=HERE, capture_output=True, text=True, timeout=60)
     assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_the_stream_of_cupys_async_memory_outlives_it_and_is_destroyed_by_the_programs_thread():
+    events = []
+
+    class Stream:
+        def __del__(self):
+            events.append(("destroyed", threading.current_thread()))
+
+    class AsyncMemory:
+        def __init__(self, stream):
+            self.stream_ref = weakref.ref(stream)
+
+        def __del__(self):
+            events.append(("freed", self.stream_ref() is not None))
+
+    stream, src, dst = Stream(), stand_ins.Cupy(VALUES), stand_ins.Cupy(VALUES)
+    src.mem = AsyncMemory(stream)
+    gpupeer.copy(dst, src)
+    del src, stream
+    deadline = time.monotonic() + 60
+    while not events and time.monotonic() < deadline:
+        time.sleep(0.01)
+    gpupeer.synchronize()
+    assert events == [("freed", True)]
+    gpupeer.copy(np.zeros_like(VALUES), dst)
+    assert events[1:] == [("destroyed", threading.current_thread())]
