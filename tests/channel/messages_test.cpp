@@ -343,6 +343,29 @@ TEST_F(ChannelRoutes, StalledStreamHoldsUpNoMessageThoughMappingsWaitToClose) {
             0);
 }
 
+TEST_F(ChannelRoutes, AMappingIsNotClosedWhileTheDefaultStreamIsBusyUnlessThatLastsTooLong) {
+  const driver::Context context = driver::retain_primary_context(0);
+  const auto called = [](const char* call, std::uint64_t times) {
+    return base::Deadline(60s).wait_for([&] { return simulator()->calls(call) >= times; });
+  };
+  simulator()->ignore("cuIpcCloseMemHandle", 1);
+  Unmapper patient(1h);
+  Unmapper impatient(1ms);
+  transfer::Gate gate;
+  gate.hold(driver::BoundStream{context.get(), nullptr});
+  for (Unmapper* const unmapper : {&patient, &impatient}) unmapper->start();
+
+  patient.close(context.get(), 1);
+  EXPECT_TRUE(called("cuStreamQuery", 3));
+  EXPECT_FALSE(patient.wait_briefly_for_closes());
+  EXPECT_EQ(simulator()->calls("cuIpcCloseMemHandle"), 0U);
+  impatient.close(context.get(), 2);
+  EXPECT_TRUE(called("cuIpcCloseMemHandle", 1));
+  gate.open();
+  EXPECT_TRUE(called("cuIpcCloseMemHandle", 2));
+  simulator()->reset();
+}
+
 TEST_F(ChannelRoutes, UnprovenLinkIsNotTouched) {
   EXPECT_EQ(in_two_processes({.two_gpus = true, .proven = false},
                              [](End& end) {

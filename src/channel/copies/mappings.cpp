@@ -1,12 +1,26 @@
 #include "channel/copies/mappings.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/threads.hpp"
 #include "driver/context.hpp"
+#include "driver/default_stream.hpp"
 #include "driver/streams.hpp"
 
 namespace gpupeer::channel {
+namespace {
+
+/// Non-blocking streams are not seen. The only call that asks about all of them would spoil a graph capture.
+bool seems_idle(CUcontext context) noexcept {
+  try {
+    return driver::is_default_stream_idle(context);
+  } catch (const base::Error&) {
+    return true;  // A context that has failed or gone runs nothing more.
+  }
+}
+
+}  // namespace
 
 Uuid ExportCache::gpu_of(const transfer::Region& region) {
   if (!region.on_gpu()) return {};
@@ -50,7 +64,7 @@ Unmapper::~Unmapper() {
 
 void Unmapper::close(CUcontext context, CUdeviceptr base) {
   const std::lock_guard lock(mutex_);
-  if (waiting_.empty()) last_change_ = Clock::now();
+  if (waiting_.empty()) waiting_since_ = last_change_ = Clock::now();
   waiting_.emplace_back(context, base);
   changed_.notify_all();
 }
@@ -62,9 +76,25 @@ void Unmapper::start() {
 bool Unmapper::wait_briefly_for_closes() {
   constexpr std::chrono::milliseconds idle_close_time(100);
   std::unique_lock lock(mutex_);
-  while (!waiting_.empty() && Clock::now() < last_change_ + idle_close_time)
+  while (!waiting_.empty() && Clock::now() < last_change_ + idle_close_time) {
+    if (!std::exchange(is_awaited_, true)) changed_.notify_all();
     changed_.wait_until(lock, last_change_ + idle_close_time);
+  }
   return waiting_.empty();
+}
+
+/// It pauses even before the first query. A call of the program's that the last close has held up may be about to queue
+/// work, and the query should come after that.
+void Unmapper::wait_for_idle_gpu(std::unique_lock<std::mutex>& lock, CUcontext context) {
+  using namespace std::chrono_literals;
+  for (auto pause = 200us; !stopping_ && Clock::now() - waiting_since_ < patience_;
+       pause = std::min(2 * pause, 5000us)) {
+    changed_.wait_for(lock, pause, [&] { return stopping_ || std::exchange(is_awaited_, false); });
+    lock.unlock();
+    const bool is_idle = seems_idle(context);
+    lock.lock();
+    if (is_idle) return;
+  }
 }
 
 void Unmapper::run() {
@@ -74,6 +104,7 @@ void Unmapper::run() {
     changed_.wait(lock, [&] { return stopping_ || !waiting_.empty(); });
     if (waiting_.empty()) return;
     const auto [context, base] = waiting_.front();
+    wait_for_idle_gpu(lock, context);
     lock.unlock();
     driver::release_in(context, driver::cuda().ipc_close_mem_handle, base);
     lock.lock();

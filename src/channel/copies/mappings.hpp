@@ -47,10 +47,12 @@ class ExportCache {
   std::size_t new_bytes_ = 0;  ///< Exported since the last search for freed ones.
 };
 
-/// Closes IPC mappings on a thread of its own, because the driver makes each close wait for all work on the GPU.
+/// Closes IPC mappings on a thread of its own. The driver makes each close wait for all work on the GPU, and holds up
+/// every other thread's calls meanwhile. So a close is put off while the default stream is busy, but for no longer than
+/// `patience`, since the peer's freed memory stays taken until then.
 class Unmapper {
  public:
-  Unmapper() = default;
+  explicit Unmapper(Clock::duration patience = std::chrono::seconds(1)) : patience_(patience) {}
   Unmapper(const Unmapper&) = delete;
   Unmapper& operator=(const Unmapper&) = delete;
   /// Waits until all are closed.
@@ -65,11 +67,15 @@ class Unmapper {
 
  private:
   void run();
+  void wait_for_idle_gpu(std::unique_lock<std::mutex>& lock, CUcontext context);
 
+  Clock::duration patience_;
   std::mutex mutex_;
   std::condition_variable changed_;
   std::deque<std::pair<CUcontext, CUdeviceptr>> waiting_;  ///< The first is being closed.
+  Clock::time_point waiting_since_;                        ///< When `waiting_` was last empty.
   Clock::time_point last_change_;
+  bool is_awaited_ = false;  ///< A thread is in `wait_briefly_for_closes`, and the GPU should be asked at once.
   bool stopping_ = false;
   std::thread thread_;
 };
