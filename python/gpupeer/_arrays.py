@@ -2,8 +2,9 @@
 
 import functools
 import sys
+import threading
 from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 from gpupeer import _protocols
 from gpupeer._native import Array
@@ -73,24 +74,29 @@ def _name_of(dtype: Any) -> str:
     return str(dtype)
 
 
+class _ThreadState(threading.local):
+    def __init__(self) -> None:
+        self.streams_to_let_go: list[object] = []
+
+
+_thread = _ThreadState()
+
+
 class _AsyncMemoryLoan:
     """Keeps the stream on which CuPy will free memory from `malloc_async`.
 
     CuPy refers to that stream only weakly, and crashes if one thread frees the memory while another destroys the
-    stream. The memory may be let go by the thread in _keeper.py, so the stream must outlive it, and is let go only
-    in the program's next call.
+    stream. The memory may be let go by the thread in _keeper.py. So the stream then goes back to the thread that made
+    the loan, which lets go of it the next time that it passes a CuPy array.
     """
 
-    streams_to_let_go: ClassVar[list[object]] = []
-
     def __init__(self, memory: object, stream: object) -> None:
-        self.memory = memory
-        self.stream = stream
+        self.held = [stream, memory]
+        self.streams_to_let_go = _thread.streams_to_let_go
 
     def __del__(self) -> None:
-        self.memory = None
-        self.streams_to_let_go.append(self.stream)
-        self.stream = None
+        del self.held[1]
+        self.streams_to_let_go.append(self.held.pop())
 
 
 def _describe_cupy(source: Any, _chosen: int | None, _likely: int) -> Array:
@@ -100,7 +106,7 @@ def _describe_cupy(source: Any, _chosen: int | None, _likely: int) -> Array:
     array.on_gpu = True
     array.device = memory.device_id
     array.stream = sys.modules["cupy"].cuda.get_current_stream(memory.device_id).ptr
-    _AsyncMemoryLoan.streams_to_let_go.clear()
+    _thread.streams_to_let_go.clear()
     if stream_ref := getattr(memory.mem, "stream_ref", None):
         array.loan = _AsyncMemoryLoan(memory.mem, stream_ref())
     return array

@@ -343,7 +343,7 @@ TEST_F(ChannelRoutes, StalledStreamHoldsUpNoMessageThoughMappingsWaitToClose) {
             0);
 }
 
-TEST_F(ChannelRoutes, AMappingIsNotClosedWhileTheDefaultStreamIsBusyUnlessThatLastsTooLong) {
+TEST_F(ChannelRoutes, AMappingIsClosedOnceTheDefaultStreamIsIdleOrSomebodyWaitsOrTimeIsUp) {
   const driver::Context context = driver::retain_primary_context(0);
   const auto called = [](const char* call, std::uint64_t times) {
     return base::Deadline(60s).wait_for([&] { return simulator()->calls(call) >= times; });
@@ -356,13 +356,18 @@ TEST_F(ChannelRoutes, AMappingIsNotClosedWhileTheDefaultStreamIsBusyUnlessThatLa
   for (Unmapper* const unmapper : {&patient, &impatient}) unmapper->start();
 
   patient.close(context.get(), 1);
-  EXPECT_TRUE(called("cuStreamQuery", 3));
-  EXPECT_FALSE(patient.wait_briefly_for_closes());
+  // So many queries take longer than a wait for a close that has begun does.
+  EXPECT_TRUE(called("cuStreamQuery", 15));
   EXPECT_EQ(simulator()->calls("cuIpcCloseMemHandle"), 0U);
-  impatient.close(context.get(), 2);
+  static_cast<void>(patient.wait_briefly_for_closes());
   EXPECT_TRUE(called("cuIpcCloseMemHandle", 1));
-  gate.open();
+  impatient.close(context.get(), 2);
   EXPECT_TRUE(called("cuIpcCloseMemHandle", 2));
+  EXPECT_TRUE(base::Deadline(60s).wait_for([&] { return patient.wait_briefly_for_closes(); }));
+  patient.close(context.get(), 3);
+  EXPECT_TRUE(called("cuStreamQuery", simulator()->calls("cuStreamQuery") + 2));
+  gate.open();
+  EXPECT_TRUE(called("cuIpcCloseMemHandle", 3));
   simulator()->reset();
 }
 

@@ -224,7 +224,11 @@ class RequestsWithAHandler : public Job {
 #endif
 
   // NOLINTNEXTLINE(cert-dcl50-cpp): MPI gives a handler this type.
-  static void call_mpi(MPI_Comm* /*comm*/, int* /*error*/, ...) { MPI_Barrier(MPI_COMM_SELF); }
+  static void call_mpi(MPI_Comm* /*comm*/, int* /*error*/, ...) {
+    MPI_Barrier(MPI_COMM_SELF);
+    if (to_cancel != nullptr) MPI_Cancel(std::exchange(to_cancel, nullptr));
+  }
+  static inline MPI_Request* to_cancel = nullptr;
 
   /// The second of three receives is truncated, and the third has its tag. The first one's message comes first or last.
   void expect_only_the_second_to_fail(bool in_order) const {
@@ -251,6 +255,22 @@ class RequestsWithAHandler : public Job {
 
 TEST_F(RequestsWithAHandler, LoseNoMessageThatMatchesInOrder) { expect_only_the_second_to_fail(true); }
 TEST_F(RequestsWithAHandler, LoseNoMessageBehindAnUnmatchedReceive) { expect_only_the_second_to_fail(false); }
+
+TEST_F(RequestsWithAHandler, MayCancelAReceiveThatIsBeingTested) {
+  const Memory memory(Kind::device, 2 * bytes);
+  std::array<MPI_Request, 2> requests{MPI_REQUEST_NULL, MPI_REQUEST_NULL};
+  for (int tag = 0; rank == 1 && tag < 2; ++tag)
+    MPI_Irecv(memory.pointer(tag * bytes), bytes, MPI_BYTE, 0, tag, comm, &requests.at(tag));
+  PMPI_Barrier(comm);
+  send(Kind::pageable, 100, 1, 1);
+  if (rank != 1) return;
+  to_cancel = requests.data();
+  int index = MPI_UNDEFINED;
+  MPI_Waitany(2, requests.data(), &index, MPI_STATUS_IGNORE);
+  if (index != 0) MPI_Waitany(2, requests.data(), &index, MPI_STATUS_IGNORE);
+  EXPECT_EQ(requests.front(), MPI_REQUEST_NULL);
+  MPI_Wait(&requests.back(), MPI_STATUS_IGNORE);
+}
 
 TEST_F(Requests, AnErrorAmongManyIsInItsStatus) {
   // Both MPIs give the errors of a wait for many to the world's handler.

@@ -239,6 +239,9 @@ def test_the_stream_of_cupys_async_memory_outlives_it_and_is_destroyed_by_the_pr
     while not events and time.monotonic() < deadline:
         time.sleep(0.01)
     gpupeer.synchronize()
+    other = threading.Thread(target=gpupeer.copy, args=(np.zeros_like(VALUES), dst))
+    other.start()
+    other.join()
     assert events == [("freed", True)]
     gpupeer.copy(np.zeros_like(VALUES), dst)
     assert events[1:] == [("destroyed", threading.current_thread())]

@@ -11,7 +11,7 @@
 namespace gpupeer::channel {
 namespace {
 
-/// Non-blocking streams are not seen. The only call that asks about all of them would spoil a graph capture.
+/// Non-blocking streams are not seen. cuCtxRecordEvent would see them, but would spoil any graph capture.
 bool seems_idle(CUcontext context) noexcept {
   try {
     return driver::is_default_stream_idle(context);
@@ -64,7 +64,10 @@ Unmapper::~Unmapper() {
 
 void Unmapper::close(CUcontext context, CUdeviceptr base) {
   const std::lock_guard lock(mutex_);
-  if (waiting_.empty()) waiting_since_ = last_change_ = Clock::now();
+  if (waiting_.empty()) {
+    waiting_since_ = last_change_ = Clock::now();
+    is_awaited_ = false;
+  }
   waiting_.emplace_back(context, base);
   changed_.notify_all();
 }
@@ -76,20 +79,21 @@ void Unmapper::start() {
 bool Unmapper::wait_briefly_for_closes() {
   constexpr std::chrono::milliseconds idle_close_time(100);
   std::unique_lock lock(mutex_);
-  while (!waiting_.empty() && Clock::now() < last_change_ + idle_close_time) {
-    if (!std::exchange(is_awaited_, true)) changed_.notify_all();
-    changed_.wait_until(lock, last_change_ + idle_close_time);
+  if (!waiting_.empty() && !std::exchange(is_awaited_, true)) {
+    last_change_ = Clock::now();
+    changed_.notify_all();
   }
+  while (!waiting_.empty() && Clock::now() < last_change_ + idle_close_time)
+    changed_.wait_until(lock, last_change_ + idle_close_time);
   return waiting_.empty();
 }
 
-/// It pauses even before the first query. A call of the program's that the last close has held up may be about to queue
-/// work, and the query should come after that.
+/// Even the first query follows a pause. The last close may have held up a thread that is about to queue work, and the
+/// query should see that work.
 void Unmapper::wait_for_idle_gpu(std::unique_lock<std::mutex>& lock, CUcontext context) {
   using namespace std::chrono_literals;
-  for (auto pause = 200us; !stopping_ && Clock::now() - waiting_since_ < patience_;
-       pause = std::min(2 * pause, 5000us)) {
-    changed_.wait_for(lock, pause, [&] { return stopping_ || std::exchange(is_awaited_, false); });
+  for (auto pause = 200us; Clock::now() - waiting_since_ < patience_; pause = std::min(2 * pause, 20'000us)) {
+    if (changed_.wait_for(lock, pause, [&] { return stopping_ || is_awaited_; })) return;
     lock.unlock();
     const bool is_idle = seems_idle(context);
     lock.lock();

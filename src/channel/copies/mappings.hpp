@@ -48,8 +48,8 @@ class ExportCache {
 };
 
 /// Closes IPC mappings on a thread of its own. The driver makes each close wait for all work on the GPU, and holds up
-/// every other thread's calls meanwhile. So a close is put off while the default stream is busy, but for no longer than
-/// `patience`, since the peer's freed memory stays taken until then.
+/// every other thread's calls meanwhile. So closes are put off while the default stream is busy. That ends once
+/// somebody waits for them, or after `patience`, since the peer's freed memory stays taken until then.
 class Unmapper {
  public:
   explicit Unmapper(Clock::duration patience = std::chrono::seconds(1)) : patience_(patience) {}
@@ -72,10 +72,10 @@ class Unmapper {
   Clock::duration patience_;
   std::mutex mutex_;
   std::condition_variable changed_;
-  std::deque<std::pair<CUcontext, CUdeviceptr>> waiting_;  ///< The first is being closed.
-  Clock::time_point waiting_since_;                        ///< When `waiting_` was last empty.
+  std::deque<std::pair<CUcontext, CUdeviceptr>> waiting_;  ///< The first is being closed or put off.
+  Clock::time_point waiting_since_;                        ///< When `waiting_` stopped being empty.
   Clock::time_point last_change_;
-  bool is_awaited_ = false;  ///< A thread is in `wait_briefly_for_closes`, and the GPU should be asked at once.
+  bool is_awaited_ = false;  ///< Since then, `wait_briefly_for_closes` has been called.
   bool stopping_ = false;
   std::thread thread_;
 };

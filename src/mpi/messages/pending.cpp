@@ -19,8 +19,8 @@ bool Pending::test_real_request() noexcept {
   MPI_Request request = real_;
   is_being_tested_ = true;
   error_ = PMPI_Test(&request, &flag, &status_);
-  is_being_tested_ = false;
   if (flag != 0 || error_ != MPI_SUCCESS) real_ = MPI_REQUEST_NULL;
+  end_test();
   return real_request_done();
 }
 
@@ -59,16 +59,24 @@ void Pending::test_together(std::span<Pending* const> all) {
   int count = 0;
   const int result =
       PMPI_Testsome(static_cast<int>(tested.size()), requests.data(), &count, indices.data(), statuses.data());
-  for (Pending* const pending : tested) pending->is_being_tested_ = false;
   for (int i = 0; i < count; ++i) {  // MPI_UNDEFINED is negative.
     Pending& pending = *tested[indices[i]];
     pending.real_ = MPI_REQUEST_NULL;
     pending.status_ = statuses[i];
     pending.error_ = result == MPI_SUCCESS ? result : statuses[i].MPI_ERROR;
   }
+  for (Pending* const pending : tested) pending->end_test();
 }
 
-int Pending::cancel() { return real_request_done() || is_being_tested_ ? MPI_SUCCESS : PMPI_Cancel(&real_); }
+void Pending::end_test() noexcept {
+  is_being_tested_ = false;
+  if (std::exchange(cancels_after_test_, false)) Pending::cancel();
+}
+
+int Pending::cancel() {
+  cancels_after_test_ = is_being_tested_;
+  return real_request_done() || is_being_tested_ ? MPI_SUCCESS : PMPI_Cancel(&real_);
+}
 
 void copy_status(const MPI_Status& from, MPI_Status* to) {
   if (to == MPI_STATUS_IGNORE) return;

@@ -57,12 +57,14 @@ class Pending {
  private:
   /// Does what has become possible. Returns whether it is done.
   virtual bool advance() = 0;
+  void end_test() noexcept;
 
   std::exception_ptr failure_;
   bool done_ = false;
   /// A test may free the real request and then call an error handler, which may call the layer again. Until the test
   /// has returned, the request counts as not completed, and is not given to the real MPI a second time.
   bool is_being_tested_ = false;
+  bool cancels_after_test_ = false;
 };
 
 /// All but the error field, which only calls that complete several requests may write.

@@ -167,14 +167,15 @@ void Receive::test_all_posted() {
   std::vector<Pending*> all;
   for (Receive* receive = oldest; receive != nullptr; receive = receive->newer_) all.push_back(receive);
   test_together(all);
-  for (Pending* const receive : all) receive->update();
+  // An error handler may have completed and destroyed some of them, so the list is walked again.
+  for (Receive* receive = oldest; receive != nullptr; receive = receive->newer_) receive->update();
 }
 
 // A receive that was posted earlier and fits the message must have been matched already, or it would have been matched
 // by this one. So it will complete without anybody's help.
 bool Receive::have_taken_records(const Communicator& comm, const MPI_Status& message, const Receive* before) {
-  for (Receive* next = oldest; next != nullptr && next != before;) {
-    Receive& earlier = *std::exchange(next, next->newer_);
+  for (Receive* next = oldest; next != nullptr && next != before; next = next->newer_) {
+    Receive& earlier = *next;
     const MessageArguments& wanted = earlier.transfer_;
     if (earlier.comm_.get() != &comm || (wanted.rank != MPI_ANY_SOURCE && wanted.rank != message.MPI_SOURCE) ||
         (wanted.tag != MPI_ANY_TAG && wanted.tag != message.MPI_TAG)) {

@@ -70,6 +70,7 @@ class Receive final : public Pending, public base::Recycled<Receive> {
   void post_and_block();
   void post_once_probed();
   void enlist();
+  /// Leaves `newer_` as it is, so that a walk of the list can go on from here.
   void delist();
   [[nodiscard]] bool was_cancelled() const;
   bool advance() override;

@@ -48,7 +48,7 @@ bool is_layer_forced() {
   base::fail(base::ErrorKind::bad_input, "GPUPEER_MPI is '{}', but must be auto or always", value);
 }
 
-/// A barrier that a rank without the layer never joins, and that says so if it takes long. It is made of empty messages
+/// A barrier that a rank without the layer never joins, and that prints a hint after 8 s. It is made of empty messages
 /// with an unusual tag. A collective could match one of that rank's own, as within MPI_Comm_dup, and make it crash.
 void wait_for_all_layers(int rank, int size) {
   constexpr int tag = 32749;
