@@ -21,6 +21,15 @@ TEST(StallTimer, CountsOnlyWhileTheCopyRunsWithoutABreak) {
   EXPECT_EQ(timer.check(start + 120ms, true), 0ms);
 }
 
+TEST(StallTimer, StillCountsWhileSlowedDown) {
+  StallTimer timer;
+  const Clock::time_point start = Clock::now();
+  timer.check(start, true);
+  EXPECT_EQ(timer.check(start + 20ms, true, 10), 2ms);
+  EXPECT_EQ(timer.check(start + 40ms, true), 22ms);
+  EXPECT_EQ(timer.elapsed(), 22ms);
+}
+
 TEST(StallTimer, DoesNotCountAPauseOfTheProcess) {
   StallTimer timer;
   const Clock::time_point start = Clock::now();
@@ -90,6 +99,24 @@ TEST_F(SlowCopy, ByAKernelWithinAGpuThatHasNotStartedIsNotLost) {
         end.finish(send);
       },
       false);
+}
+
+TEST_F(SlowCopy, ThatMayShareAHardwareQueueWithABusyDefaultStreamIsNotLost) {
+  both([](End& end) {
+    const Buffer buffer = end.buffer(mib);
+    if (end.first) {
+      end.pass(false, buffer, mib, 1);
+      return;
+    }
+    buffer.write(noise(mib, 1));
+    // The event before the copy happens, but both its stream and the default one look busy.
+    hold("cuStreamQuery");
+    const OperationRef send = end.start_send(buffer, mib);
+    wait_for_calls("cuEventQuery", 1);
+    EXPECT_FALSE(end.channel.wait(*send, Clock::now() + 2 * hang_limit));
+    simulator()->reset();
+    end.finish(send);
+  });
 }
 
 TEST_F(SlowCopy, BehindTheApplicationsStreamIsNotLost) {

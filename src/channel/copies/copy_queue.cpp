@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "driver/context.hpp"
+#include "driver/default_stream.hpp"
 #include "driver/streams.hpp"
 #include "transfer/batch/tables.hpp"
 
@@ -255,7 +256,13 @@ bool CopyQueue::check_for_hang(bool after_hang) {
   if (!batch.timer.is_due(now)) return false;
   const CUdevice device = batch.entries.front().operation->region.device;
   after_hang = after_hang || is_marked_hung(device);
-  const Clock::duration stalled = batch.timer.check(now, after_hang || is_running(batch));
+  const bool running = after_hang || is_running(batch);
+  // The driver may let an event pass although its stream is behind the application's work in a shared hardware queue.
+  // That work may also have come later, and be held up by the hang, so the time still counts, but more slowly.
+  constexpr int slower_behind_other_work = 12;
+  const bool is_in_doubt = running && !after_hang && batch.timer.elapsed() >= hang_limit_ / 10 &&
+                           !driver::is_default_stream_idle(batch.context);
+  const Clock::duration stalled = batch.timer.check(now, running, is_in_doubt ? slower_behind_other_work : 1);
   if (batch.may_use_kernel && !batch.probed && !after_hang && stalled >= hang_limit_ / 2) {
     launch_probe(batch);
   } else if (stalled >= hang_limit_) {

@@ -83,7 +83,7 @@ class CopyQueue {
 
   /// Whether the oldest copy has run for the whole limit without finishing. Call it after each `collect`; once true, it
   /// stays true. Time before the copy starts counts only if it may be waiting behind another that hangs: if
-  /// `after_hang` is set, or its GPU is marked as hung.
+  /// `after_hang` is set, or its GPU is marked as hung. While the default stream is busy, time counts more slowly.
   [[nodiscard]] bool check_for_hang(bool after_hang);
   /// The copy that hangs, unless there is none, or another route or an earlier hang may be to blame.
   [[nodiscard]] const QueuedCopy* cause_of_hang() const;

@@ -27,13 +27,13 @@ bool StallTimer::is_due(Clock::time_point now) {
   return now - *last_check_ >= check_interval;
 }
 
-Clock::duration StallTimer::check(Clock::time_point now, bool running) {
+Clock::duration StallTimer::check(Clock::time_point now, bool running, int slowdown) {
   const Clock::duration gap = now - std::exchange(last_check_, now).value_or(now);
   if (!running) {
     running_for_.reset();
     return {};
   }
-  running_for_ = running_for_ ? *running_for_ + std::min(gap, longest_counted_gap) : Clock::duration::zero();
+  running_for_ = running_for_ ? *running_for_ + std::min(gap, longest_counted_gap) / slowdown : Clock::duration::zero();
   return *running_for_;
 }
 

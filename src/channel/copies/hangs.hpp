@@ -17,7 +17,10 @@ class StallTimer {
 
   /// Records a check, and returns the time for which the copy has been seen running without a break. A long gap
   /// between two checks counts as a short one, since the process may have been suspended.
-  Clock::duration check(Clock::time_point now, bool running);
+  /// The time since the last check is divided by `slowdown`.
+  Clock::duration check(Clock::time_point now, bool running, int slowdown = 1);
+  /// What `check` has last returned.
+  [[nodiscard]] Clock::duration elapsed() const { return running_for_.value_or(Clock::duration::zero()); }
 
  private:
   std::optional<Clock::time_point> last_check_;
