@@ -50,9 +50,7 @@ test_mpi() {
   step "${layer[@]}" tests/mpi-calls-openmpi 1 long-reduction
   if command -v nvidia-cuda-mps-control >/dev/null; then
     step_under_mps "${layer[@]}" tests/mpi-calls-openmpi 1 carried progress long-reduction after-reset
-    # These tests hold up the default stream while a message moves, so the two must not share a hardware queue.
-    step_under_mps env CUDA_DEVICE_MAX_CONNECTIONS=32 "${layer[@]}" tests/mpi-messages-openmpi \
-      --gtest_filter='Ordering*:Burst.*:Random.*' cuda-first
+    step_under_mps "${layer[@]}" tests/mpi-messages-openmpi --gtest_filter='Ordering*:Burst.*:Random.*' cuda-first
     # With a context that is made before MPI_Init, kernels wait for short copies through host memory.
     step_under_mps "${layer[@]}" tests/mpi-calls-openmpi 1 round-trips collectives
     step_under_mps env GPUPEER_ROUTE=staged "${layer[@]}" tests/mpi-messages-openmpi \

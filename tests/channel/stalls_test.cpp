@@ -101,7 +101,7 @@ TEST_F(SlowCopy, ByAKernelWithinAGpuThatHasNotStartedIsNotLost) {
       false);
 }
 
-TEST_F(SlowCopy, ThatMayShareAHardwareQueueWithABusyDefaultStreamIsNotLost) {
+TEST_F(SlowCopy, ThatMayBeWaitingForABusyDefaultStreamIsNotLost) {
   both([](End& end) {
     const Buffer buffer = end.buffer(mib);
     if (end.first) {

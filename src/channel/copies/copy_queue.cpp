@@ -257,8 +257,8 @@ bool CopyQueue::check_for_hang(bool after_hang) {
   const CUdevice device = batch.entries.front().operation->region.device;
   after_hang = after_hang || is_marked_hung(device);
   const bool running = after_hang || is_running(batch);
-  // The driver may let an event pass although its stream is behind the application's work in a shared hardware queue.
-  // That work may also have come later, and be held up by the hang, so the time still counts, but more slowly.
+  // A copy that seemed to be running has been seen to wait for the application's work on the default stream. That work
+  // may instead be held up by a real hang, so the time still counts, but more slowly.
   constexpr int slower_behind_other_work = 12;
   const bool is_in_doubt = running && !after_hang && batch.timer.elapsed() >= hang_limit_ / 10 &&
                            !driver::is_default_stream_idle(batch.context);
