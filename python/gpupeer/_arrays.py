@@ -95,6 +95,7 @@ class _AsyncMemoryLoan:
         self.streams_to_let_go = _thread.streams_to_let_go
 
     def __del__(self) -> None:
+        # The memory goes first. The stream is then moved in one step, so this thread never holds its last reference.
         del self.held[1]
         self.streams_to_let_go.append(self.held.pop())
 

@@ -77,18 +77,24 @@ TEST_P(EveryWay, KeepsOrderWithMoreInFlightThanTicketsInBothDirections) {
   });
 }
 
+/// The first process sends `bytes` from every `stride` of its buffer, and starts all sends before the second starts a
+/// receive. The simulator's counts of calls begin here.
+void pass_all_at_once(End& end, const Buffer& buffer, std::size_t bytes, std::size_t stride) {
+  std::vector<OperationRef> operations;
+  if (simulator() != nullptr) simulator()->reset();
+  for (std::size_t at = 0; end.first && at < buffer.size(); at += stride)
+    operations.push_back(end.start_send(buffer, bytes, at));
+  end.meet();
+  for (std::size_t at = 0; !end.first && at < buffer.size(); at += stride)
+    operations.push_back(end.start_receive(buffer, stride, at));
+  for (const OperationRef& operation : operations) end.finish(operation);
+}
+
 TEST_P(EveryWay, MessagesInFlightTogetherMoveInFewCalls) {
   if (simulator() == nullptr) GTEST_SKIP() << "counts the simulator's calls";
   both([](End& end) {
     const Buffer buffer = end.buffer(mib);
-    std::vector<OperationRef> operations;
-    simulator()->reset();
-    for (std::size_t at = 0; end.first && at < mib; at += 4 * kib)
-      operations.push_back(end.start_send(buffer, 4 * kib, at));
-    end.meet();
-    for (std::size_t at = 0; !end.first && at < mib; at += 4 * kib)
-      operations.push_back(end.start_receive(buffer, 4 * kib, at));
-    for (const OperationRef& operation : operations) end.finish(operation);
+    pass_all_at_once(end, buffer, 4 * kib, 4 * kib);
     EXPECT_LT(simulator()->calls("cuLaunchKernel") + simulator()->calls("cuMemcpyAsync"), 128U);
     simulator()->reset();
   });
@@ -99,14 +105,7 @@ void expect_downloads(std::size_t count, std::size_t bytes, std::uint64_t downlo
   const auto body = [&](End& end) {
     const Buffer buffer = end.buffer(count * bytes);
     if (end.first) buffer.write(noise(buffer.size(), 1));
-    std::vector<OperationRef> operations;
-    simulator()->reset();
-    for (std::size_t at = 0; end.first && at < buffer.size(); at += bytes)
-      operations.push_back(end.start_send(buffer, bytes, at));
-    end.meet();
-    for (std::size_t at = 0; !end.first && at < buffer.size(); at += bytes)
-      operations.push_back(end.start_receive(buffer, bytes, at));
-    for (const OperationRef& operation : operations) end.finish(operation);
+    pass_all_at_once(end, buffer, bytes, bytes);
     EXPECT_TRUE(!end.first || simulator()->calls("cuMemcpyAsync") == downloads);
     EXPECT_TRUE(buffer.read() == noise(buffer.size(), 1));
   };
@@ -132,14 +131,7 @@ TEST(ChannelBatch, LongerMessagesWithinAGpuShareAKernelAndKeepTheirBounds) {
     const Bytes sent = noise(buffer.size(), 1);
     Bytes expected = noise(buffer.size(), 2);
     buffer.write(end.first ? sent : expected);
-    std::vector<OperationRef> operations;
-    if (simulator() != nullptr) simulator()->reset();
-    for (std::size_t at = 0; end.first && at < buffer.size(); at += stride)
-      operations.push_back(end.start_send(buffer, bytes, at));
-    end.meet();
-    for (std::size_t at = 0; !end.first && at < buffer.size(); at += stride)
-      operations.push_back(end.start_receive(buffer, stride, at));
-    for (const OperationRef& operation : operations) end.finish(operation);
+    pass_all_at_once(end, buffer, bytes, stride);
     EXPECT_LT(simulator() != nullptr ? simulator()->calls("cuMemcpyAsync") : 0, count);
     for (std::size_t at = 0; at < buffer.size(); at += stride) std::copy_n(&sent[at], bytes, &expected[at]);
     EXPECT_TRUE(buffer.read() == (end.first ? sent : expected));

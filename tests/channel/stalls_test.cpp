@@ -61,23 +61,35 @@ class SlowCopy : public testing::Test {
   static void wait_for_calls(const char* call, std::uint64_t count) {
     EXPECT_TRUE(base::Deadline(60s).wait_for([&] { return simulator()->calls(call) >= count; }));
   }
+  /// Holding cuStreamQuery also makes the default stream look busy, and the limit for a hang would then outlast the
+  /// test. That stream is not asked while it seems to be captured.
+  static void keep_the_short_limit() {
+    simulator()->inject_error("cuStreamIsCapturing", 0, CUDA_ERROR_STREAM_CAPTURE_IMPLICIT);
+  }
+  /// The sender's copy is held up for twice the limit, and then arrives.
+  static void expect_not_lost(const std::function<void()>& hold_up) {
+    both([&](End& end) {
+      const Buffer buffer = end.buffer(mib);
+      if (end.first) {
+        end.pass(false, buffer, mib, 1);
+        return;
+      }
+      buffer.write(noise(mib, 1));
+      hold_up();
+      const OperationRef send = end.start_send(buffer, mib);
+      wait_for_calls("cuEventQuery", 1);
+      EXPECT_FALSE(end.channel.wait(*send, Clock::now() + 2 * hang_limit));
+      simulator()->reset();
+      end.finish(send);
+    });
+  }
 };
 
 TEST_F(SlowCopy, ThatHasNotStartedIsNotLost) {
-  both([](End& end) {
-    const Buffer buffer = end.buffer(mib);
-    if (end.first) {
-      end.pass(false, buffer, mib, 1);
-      return;
-    }
-    buffer.write(noise(mib, 1));
+  expect_not_lost([] {
     hold("cuEventQuery");
     hold("cuStreamQuery");
-    const OperationRef send = end.start_send(buffer, mib);
-    wait_for_calls("cuEventQuery", 1);
-    EXPECT_FALSE(end.channel.wait(*send, Clock::now() + 2 * hang_limit));
-    simulator()->reset();
-    end.finish(send);
+    keep_the_short_limit();
   });
 }
 
@@ -92,6 +104,7 @@ TEST_F(SlowCopy, ByAKernelWithinAGpuThatHasNotStartedIsNotLost) {
         }
         for (const char* const launch : {"cuGraphLaunch", "cuLaunchKernel"}) simulator()->ignore(launch, 1);
         hold("cuStreamQuery");
+        keep_the_short_limit();
         const OperationRef send = end.start_send(buffer, mib);
         wait_for_calls("cuGraphLaunch", 1);
         EXPECT_FALSE(end.channel.wait(*send, Clock::now() + 2 * hang_limit));
@@ -102,21 +115,8 @@ TEST_F(SlowCopy, ByAKernelWithinAGpuThatHasNotStartedIsNotLost) {
 }
 
 TEST_F(SlowCopy, ThatMayBeWaitingForABusyDefaultStreamIsNotLost) {
-  both([](End& end) {
-    const Buffer buffer = end.buffer(mib);
-    if (end.first) {
-      end.pass(false, buffer, mib, 1);
-      return;
-    }
-    buffer.write(noise(mib, 1));
-    // The event before the copy happens, but both its stream and the default one look busy.
-    hold("cuStreamQuery");
-    const OperationRef send = end.start_send(buffer, mib);
-    wait_for_calls("cuEventQuery", 1);
-    EXPECT_FALSE(end.channel.wait(*send, Clock::now() + 2 * hang_limit));
-    simulator()->reset();
-    end.finish(send);
-  });
+  // The event before the copy happens, but both its stream and the default one look busy.
+  expect_not_lost([] { hold("cuStreamQuery"); });
 }
 
 TEST_F(SlowCopy, BehindTheApplicationsStreamIsNotLost) {
@@ -150,6 +150,7 @@ TEST_F(SlowCopy, InASuspendedProcessIsNotLost) {
     }
     // Each check for a hang asks about one event. Some find the copy running before the pause, and some after it.
     hold("cuStreamQuery");
+    keep_the_short_limit();
     const OperationRef send = end.start_send(buffer, mib);
     wait_for_calls("cuEventQuery", 3);
     std::raise(SIGSTOP);
