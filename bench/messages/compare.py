@@ -22,7 +22,7 @@ Limit = tuple[str, float, float]  # What is wanted, the time, and the most that 
 
 MIB = 1 << 20
 ALL = ["ping-pong", "stream", "burst", "halo"]
-MPI_ONLY = ["allreduce", "alltoall", "ping-pong-vmm", "ping-pong-pool"]
+MPI_ONLY = ["allreduce", "alltoall", "ping-pong-vmm", "ping-pong-pool", "ping-pong-variable"]
 OVERHEADS = ("host-", "cuda-started-")
 ROUNDS = 3
 LARGEST = f"ping-pong:{256 * MIB}"

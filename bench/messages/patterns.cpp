@@ -94,6 +94,7 @@ class Patterns {
 
   void ping_pong_vmm() { ping_pong_in(Kind::vmm, "ping-pong-vmm"); }
   void ping_pong_pool() { ping_pong_in(Kind::pool, "ping-pong-pool"); }
+  void ping_pong_variable() { ping_pong_in(Kind::variable, "ping-pong-variable"); }
 
   /// For a step in which both ranks run a kernel over 16 MiB, then swap two edges.
   void halo() {
@@ -204,7 +205,8 @@ void run_patterns(Transport& transport, int rank, const std::vector<std::string>
                                                           {"allreduce", &Patterns::allreduce},
                                                           {"alltoall", &Patterns::alltoall},
                                                           {"ping-pong-vmm", &Patterns::ping_pong_vmm},
-                                                          {"ping-pong-pool", &Patterns::ping_pong_pool}};
+                                                          {"ping-pong-pool", &Patterns::ping_pong_pool},
+                                                          {"ping-pong-variable", &Patterns::ping_pong_variable}};
   // The transport may still use the context when this returns.
   driver::retain_primary_context(0).disown();
   Patterns patterns(transport, rank);

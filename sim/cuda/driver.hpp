@@ -32,6 +32,7 @@ struct Module {
   Context* context = nullptr;
   std::vector<PtxKernel> kernels;
   std::map<std::string, CUfunction> functions;
+  std::map<std::string, CUdeviceptr> variables;
 };
 
 struct Function {

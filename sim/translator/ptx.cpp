@@ -98,4 +98,13 @@ std::vector<PtxKernel> read_ptx_signatures(std::string_view ptx) {
   return kernels;
 }
 
+std::vector<PtxParameter> read_ptx_variables(std::string_view ptx) {
+  std::vector<PtxParameter> variables;
+  for (const std::string_view line : base::split(ptx, '\n')) {
+    if ((line.starts_with(".global ") || line.starts_with(".visible .global ")) && !base::contains(line, "="))
+      variables.push_back(read_parameter(line.substr(0, line.find(';'))));
+  }
+  return variables;
+}
+
 }  // namespace gpupeer::sim

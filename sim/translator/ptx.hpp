@@ -30,5 +30,7 @@ struct PtxKernel {
 [[nodiscard]] std::vector<PtxKernel> read_ptx(std::string_view ptx);
 /// Reads only the kernels' names and parameters, which is much faster.
 [[nodiscard]] std::vector<PtxKernel> read_ptx_signatures(std::string_view ptx);
+/// The names and sizes of the `__device__` variables. Those that are given a value are left out.
+[[nodiscard]] std::vector<PtxParameter> read_ptx_variables(std::string_view ptx);
 
 }  // namespace gpupeer::sim

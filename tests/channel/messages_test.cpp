@@ -377,7 +377,7 @@ TEST_F(ChannelRoutes, MemoryThatCannotBeMappedCrossesAProvenLinkThroughTheReceiv
                              [](End& end) {
                                // The lengths make the ring wrap around, both between messages and within one.
                                unsigned seed = 0;
-                               for (const Kind kind : {Kind::vmm, Kind::pool}) {
+                               for (const Kind kind : {Kind::vmm, Kind::pool, Kind::variable}) {
                                  for (const std::size_t bytes : {mib + 3, ring_bytes + mib + 1}) {
                                    EXPECT_EQ(end.pass(end.first, end.buffer(bytes, kind), bytes, ++seed).kind,
                                              RouteKind::direct);

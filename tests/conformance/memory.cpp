@@ -4,6 +4,7 @@
 
 #include "conformance/rig/rig.hpp"
 #include "driver/virtual_memory.hpp"
+#include "support/buffer.hpp"
 
 namespace gpupeer::test {
 namespace {
@@ -49,6 +50,17 @@ TEST(Memory, Device) {
   EXPECT_EQ(attribute<int>(inside, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL), site.device);
   EXPECT_EQ(attribute<CUmemoryPool>(inside, CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE), nullptr);
   EXPECT_NE(attribute<unsigned>(inside, CU_POINTER_ATTRIBUTE_MAPPED), 0U);
+}
+
+TEST(Memory, AVariableOfAModuleLooksLikeDeviceMemoryButCannotBeExported) {
+  const Site site;
+  const support::Buffer array(site.context.get(), support::Kind::variable, buffer_bytes);
+  expect_memory(array.at(100), {.type = CU_MEMORYTYPE_DEVICE, .context = site.context.get()});
+  expect_range(array.at(100), array.at(), buffer_bytes);
+  EXPECT_NE(attribute<unsigned long long>(array.at(), CU_POINTER_ATTRIBUTE_BUFFER_ID), 0U);
+  CUipcMemHandle handle{};
+  EXPECT_EQ(cuda().ipc_get_mem_handle.attempt(&handle, array.at()), CUDA_ERROR_INVALID_VALUE);
+  expect_kernels_reach(site, array.at());
 }
 
 TEST(Memory, EachAllocationHasANewBufferId) {

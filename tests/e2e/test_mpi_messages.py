@@ -27,6 +27,12 @@ def test_the_rules_hold_with_and_without_peer_access(abi, machine, route):
     assert routes_between_gpus(result) == {route, "staged"}
 
 
+def test_vmm_memory_pool_memory_and_device_arrays_cross_a_proven_link_directly(abi):
+    result = mpirun(abi, 2, layered(*checks(abi, "Routes.CarryMemoryThatCannotBeMapped")), "pcie-pair", LOG)
+    assert_passed(result, 2)
+    assert routes_between_gpus(result) == {"direct"}
+
+
 def test_the_rules_hold_where_kernels_wait_for_staged_copies(abi):
     command = layered(*checks(abi, "Rules.*:Requests*:Ordering*:Burst.*:Random.*"), "cuda-first")
     assert_passed(mpirun(abi, 2, command, "mixed-pair", {"GPUPEER_SIM_EAGER": 1, "RANDOM_PROGRAMS": 4}), 2)

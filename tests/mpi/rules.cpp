@@ -33,6 +33,15 @@ TEST_F(Routes, CarryAMessageWhileItsSenderIsElsewhere) {
   for (const Kind kind : {Kind::device, Kind::managed}) send_unattended(kind, rank, comm);
 }
 
+TEST_F(Routes, CarryMemoryThatCannotBeMapped) {
+  constexpr int bytes = 3'000'001;
+  for (const Kind kind : {Kind::vmm, Kind::pool, Kind::variable}) {
+    if (context() == nullptr || !supports(0, kind)) continue;
+    send(kind, bytes, 1);
+    receive(kind, bytes, 1);
+  }
+}
+
 TEST_F(Routes, ServeANewAllocationAtTheAddressOfAFreedOne) {
   for (const int bytes : {64, large, 64}) {
     const Memory memory(Kind::device, bytes, rank == 0 ? bytes : 1);

@@ -29,11 +29,14 @@ inline Bytes noise(std::size_t size, std::uint64_t seed) {
   return bytes;
 }
 
-enum class Kind { device, pool, vmm, managed, pinned, pageable };
-inline constexpr std::array all_kinds{Kind::device, Kind::pool, Kind::vmm, Kind::managed, Kind::pinned, Kind::pageable};
+/// A `variable` is a `__device__` array.
+enum class Kind { device, pool, vmm, variable, managed, pinned, pageable };
+inline constexpr std::array all_kinds{Kind::device,  Kind::pool,   Kind::vmm,     Kind::variable,
+                                      Kind::managed, Kind::pinned, Kind::pageable};
 
 inline const char* name_of(Kind kind) {
-  return std::array{"device", "pool", "vmm", "managed", "pinned", "pageable"}.at(static_cast<std::size_t>(kind));
+  return std::array{"device", "pool", "vmm", "variable", "managed", "pinned", "pageable"}.at(
+      static_cast<std::size_t>(kind));
 }
 
 inline bool supports(CUdevice device, Kind kind) {
@@ -58,6 +61,11 @@ class Buffer {
       CUdevice device = 0;
       driver::cuda().ctx_get_device(&device);
       address_ = mapped_.emplace(driver::VirtualMemory::create(device, size)).get();
+    } else if (kind == Kind::variable) {
+      const std::string ptx = fmt::format(
+          ".version 6.0\n.target sm_50\n.address_size 64\n.visible .global .align 16 .b8 array[{}];\n", size);
+      module_ = driver::load_module(ptx.c_str());
+      test_cuda().module_get_global(&address_, nullptr, module_.get(), "array");
     } else if (kind == Kind::pinned) {
       pinned_ = driver::allocate_pinned(size);
       address_ = driver::to_address(pinned_.get());
@@ -73,6 +81,7 @@ class Buffer {
     if (kind_ == Kind::device || kind_ == Kind::managed || kind_ == Kind::pool)
       driver::cuda().mem_free.attempt(address_);
     pinned_.reset();
+    module_.reset();
   }
 
   [[nodiscard]] CUdeviceptr at(std::size_t offset = 0) const { return address_ + offset; }
@@ -106,6 +115,7 @@ class Buffer {
   CUdeviceptr address_ = 0;
   driver::Stream stream_;
   std::optional<driver::VirtualMemory> mapped_;
+  driver::Module module_;
   driver::PinnedMemory pinned_;
   Bytes pageable_;
 };

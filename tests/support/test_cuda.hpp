@@ -11,6 +11,7 @@
   X(mem_get_info, cuMemGetInfo, 3020, "_v2")                         \
   X(mem_alloc_managed, cuMemAllocManaged, 6000, "")                  \
   X(mem_alloc_async, cuMemAllocAsync, 11020, "")                     \
+  X(module_get_global, cuModuleGetGlobal, 3020, "_v2")               \
   X(memcpy, cuMemcpy, 4000, "")                                      \
   X(stream_begin_capture, cuStreamBeginCapture, 10010, "_v2")        \
   X(stream_end_capture, cuStreamEndCapture, 10000, "")               \

@@ -14,7 +14,14 @@ void load_ptx(Driver& driver, CUmodule* module, const void* image) {
   require(module != nullptr && image != nullptr);
   const std::string ptx = static_cast<const char*>(image);
   require(base::contains(ptx, ".version"), CUDA_ERROR_INVALID_IMAGE);
-  *module = driver.modules.add({&context, read_ptx_signatures(ptx)});
+  Module loaded{&context, read_ptx_signatures(ptx)};
+  for (const auto& [name, size] : read_ptx_variables(ptx)) {
+    loaded.variables[name] = driver.memory.add({.kind = Region::Kind::variable,
+                                                .size = size,
+                                                .storage = driver.allocate(context.gpu, size),
+                                                .context = &context});
+  }
+  *module = driver.modules.add(std::move(loaded));
 }
 
 const HostKernel& host_kernel_of(const Module& module, const std::string& name) {
@@ -51,6 +58,19 @@ SIM_EXPORT(CUresult, cuModuleUnload, CUmodule handle) {
     const auto module = driver.modules.at(handle);
     driver.functions.remove_if([&](const Function& function) { return function.module == module.get(); });
     driver.modules.remove(handle);
+    for (const auto& [name, address] : module->variables) driver.free_after_use(driver.memory.find(address));
+  });
+}
+
+SIM_EXPORT(CUresult, cuModuleGetGlobal_v2, CUdeviceptr* address, std::size_t* bytes, CUmodule handle,
+           const char* name) {
+  return run_call(__func__, [&](Driver& driver) {
+    const auto module = driver.modules.at(handle);
+    require(name != nullptr);
+    const auto variable = module->variables.find(name);
+    require(variable != module->variables.end(), CUDA_ERROR_NOT_FOUND);
+    if (address) *address = variable->second;
+    if (bytes) *bytes = driver.memory.find(variable->second)->size;
   });
 }
 

@@ -38,9 +38,9 @@ struct PhysicalAllocation {
   int references = 1;  ///< How often its handle must still be released.
 };
 
-/// An allocation, registration or mapping.
+/// An allocation, registration or mapping, or a module's `__device__` variable.
 struct Region {
-  enum class Kind { device, ipc_import, pool, vmm, managed, pinned, registered };
+  enum class Kind { device, variable, ipc_import, pool, vmm, managed, pinned, registered };
 
   Kind kind = Kind::device;
   CUdeviceptr base = 0;
