@@ -45,6 +45,9 @@ test_mpi() {
   step "${layer[@]}" tests/mpi-messages-openmpi \
     --gtest_filter='Rules.*:Routes.*:Requests*:Ordering*:Burst.*:Random.*' multiple
   step "${layer[@]}" tests/mpi-messages-openmpi busy-first
+  for test in FirstSend FirstReceive Unmapped LongPause; do
+    step "${layer[@]}" tests/mpi-messages-openmpi --gtest_filter="BusyGpu.*$test"
+  done
   step "${layer[@]}" tests/mpi-calls-openmpi 1 collectives datatypes files refusals large huge
   # Ranks that take turns on one GPU leave all but the longest collectives to the real MPI. MPS ends the turns.
   step "${layer[@]}" tests/mpi-calls-openmpi 1 long-reduction

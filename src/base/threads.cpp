@@ -14,7 +14,11 @@ struct RestoreMask {
   void operator()(const sigset_t* mask) const noexcept { ::pthread_sigmask(SIG_SETMASK, mask, nullptr); }
 };
 
+thread_local bool is_background = false;
+
 }  // namespace
+
+bool is_background_thread() { return is_background; }
 
 std::thread start_thread(const char* name, std::function<void()> body) {
   sigset_t blocked;
@@ -25,6 +29,7 @@ std::thread start_thread(const char* name, std::function<void()> body) {
   const Owner<const sigset_t*, RestoreMask> restore(&before);
   return std::thread([name, body = std::move(body)] {
     ::pthread_setname_np(::pthread_self(), name);
+    is_background = true;
     body();
   });
 }

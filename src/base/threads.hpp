@@ -9,4 +9,7 @@ namespace gpupeer::base {
 /// `name` shows in debuggers, and has at most 15 characters.
 [[nodiscard]] std::thread start_thread(const char* name, std::function<void()> body);
 
+/// Whether `start_thread` started the calling thread.
+[[nodiscard]] bool is_background_thread();
+
 }  // namespace gpupeer::base

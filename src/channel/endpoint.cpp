@@ -21,6 +21,7 @@ Endpoint::Endpoint(const Connection& connection, const EngineSource& engine, con
       ring_send_ends_(ring_send_ends),
       methods_(options, connection_),
       routes_(connection_),
+      mappings_(engine),
       ring_out_(connection_.my_ring(), engine),
       ring_in_(connection_.their_ring(), engine),
       gpu_ring_in_(engine),

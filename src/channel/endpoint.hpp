@@ -102,6 +102,12 @@ class Endpoint {
   /// Starts the copies that have become possible, together, and wakes the peer if anything was posted.
   void flush();
 
+  /// The program's threads call it with each new operation. See CopyQueue::catch_up_on_set_up.
+  void catch_up_on_set_up(const Operation& operation) {
+    outward_.catch_up_on_set_up(operation.context);
+    inward_.catch_up_on_set_up(operation.context);
+  }
+
   /// Whether progress can come from the GPU, which sends no notification.
   [[nodiscard]] bool copying() const { return outward_.busy() || inward_.busy(); }
   [[nodiscard]] bool has_held_offers() const { return !held_.empty() || !early_accepts_.empty(); }

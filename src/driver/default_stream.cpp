@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "base/threads.hpp"
 #include "driver/context.hpp"
 
 namespace gpupeer::driver {
@@ -123,5 +124,7 @@ void wait_for_default_stream(CUcontext context) {
   const ContextScope scope(context);
   if (can_use_default_stream()) BoundStream{context, nullptr}.synchronize();
 }
+
+bool may_wait_for_gpu(CUcontext context) { return !base::is_background_thread() && is_default_stream_idle(context); }
 
 }  // namespace gpupeer::driver

@@ -33,6 +33,7 @@ class PeerState {
 
   /// Ends all messages with this error, unless they have failed already. The peer's errors quote it.
   void fail(const std::exception_ptr& error) noexcept;
+  [[nodiscard]] bool has_failed() const { return failure_ != nullptr; }
 
   /// Returns whether anything happened.
   bool progress(bool check_liveness) noexcept;

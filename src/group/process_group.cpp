@@ -172,6 +172,7 @@ class SharedMemoryGroup final : public ProcessGroup {
       used_peers_.push_back(peer.get());
     }
     uses_gpu_ = uses_gpu_ || operation.context != nullptr;
+    if (!peer->has_failed()) peer->endpoint().catch_up_on_set_up(operation);
     ensure_progress();
     return *peer;
   }
@@ -179,7 +180,8 @@ class SharedMemoryGroup final : public ProcessGroup {
   void ensure_progress() {
     channel::Notifier& notifier = memory_.member(memory_.me()).notifier;
     if (!progress_thread_)
-      progress_thread_.emplace(notifier, activity_, [this] { return progress_all_peers(); }, [this] { unmap_all(); });
+      progress_thread_.emplace(
+          notifier, activity_, [this] { return progress_all_peers(); }, [this] { unmap_failed_peers(); });
     activity_.note_call();
     if (!busy()) {
       busy_ = true;
@@ -216,9 +218,13 @@ class SharedMemoryGroup final : public ProcessGroup {
     return any;
   }
 
-  void unmap_all() {
+  /// Any other peer says when it has freed memory. Its mappings are kept until then, because unmapping holds up the
+  /// program's CUDA calls until all of its work on the GPU has finished.
+  void unmap_failed_peers() {
     const std::lock_guard lock(mutex_);
-    for (PeerState* const peer : used_peers_) peer->endpoint().unmap_all();
+    for (PeerState* const peer : used_peers_) {
+      if (peer->has_failed()) peer->endpoint().unmap_all();
+    }
   }
 
   GroupMemory memory_;

@@ -12,8 +12,8 @@ constexpr const char* copy_kernel_ptx =
 #include "copy_kernel.ptx.inc"
     ;
 
-StreamAndEvents make_stream_and_events() {
-  StreamAndEvents entry{driver::make_stream(), driver::make_event(), driver::make_event()};
+StreamAndEvents make_events() {
+  StreamAndEvents entry{{}, driver::make_event(), driver::make_event()};
   for (driver::Event& event : entry.slot_drained) event = driver::make_event();
   return entry;
 }
@@ -35,6 +35,7 @@ ContextState::ContextState(CUcontext context)
   pinned_words() = {};
   sentinel_id_ = allocation_id(driver::to_address(sentinel_.get()));
   own_stream_ = driver::make_urgent_stream();
+  spare_stream_ = driver::make_urgent_stream();
 }
 
 ContextState::~ContextState() {
@@ -43,6 +44,7 @@ ContextState::~ContextState() {
   for (auto& [device, entries] : streams_) std::ranges::for_each(entries, disown);
   sentinel_.disown();
   own_stream_.disown();
+  spare_stream_.disown();
   if (kernels_) kernels_->disown();
   graph_launcher_.disown();
   for (StandbySlot& slot : standby_slots_.slots) slot.stream.disown();
@@ -54,12 +56,23 @@ bool ContextState::alive() const noexcept {
   return !dead_;
 }
 
-std::vector<StreamAndEvents>& ContextState::streams_for_buffers_of(CUdevice device, std::size_t count) {
+std::vector<StreamAndEvents>& ContextState::events_for_buffers_of(CUdevice device, std::size_t count) {
   const std::lock_guard lock(streams_mutex_);
   std::vector<StreamAndEvents>& entries = streams_[device];
   while (entries.size() < count) {
     const driver::ContextScope scope(context_);
-    entries.push_back(make_stream_and_events());
+    entries.push_back(make_events());
+  }
+  return entries;
+}
+
+std::vector<StreamAndEvents>& ContextState::streams_for_buffers_of(CUdevice device, std::size_t count) {
+  std::vector<StreamAndEvents>& entries = events_for_buffers_of(device, count);
+  const std::lock_guard lock(streams_mutex_);
+  if (entries.back().stream) return entries;
+  const driver::ContextScope scope(context_);
+  for (StreamAndEvents& entry : entries) {
+    if (!entry.stream) entry.stream = driver::make_stream();
   }
   return entries;
 }
@@ -71,6 +84,8 @@ CUfunction ContextState::kernel(CopyKernel which) {
     kernels_ = driver::Kernels(copy_kernel_ptx, names);
     if (kernels_->failure()) return;
     std::ranges::transform(names, functions_.begin(), [&](const char* name) { return kernels_->get(name); });
+    // Making a stream can wait for the GPU just as the load did.
+    for (StandbySlot& slot : standby_slots_.slots) slot.stream = driver::make_urgent_stream();
     has_loaded_kernels_ = true;
   });
   return functions_.at(static_cast<std::size_t>(which));

@@ -25,7 +25,7 @@ inline constexpr std::size_t max_slots = 8;
 
 /// The stream and the events that go with one staging buffer in one context.
 struct StreamAndEvents {
-  driver::Stream stream;
+  driver::Stream stream;                              ///< Null until `streams_for_buffers_of` is called.
   driver::Event ordering_event;                       ///< Orders one stream after another.
   driver::Event done;                                 ///< Recorded after the last work that touches the buffer.
   std::array<driver::Event, max_slots> slot_drained;  ///< Recorded when the GPU has finished with each slot.
@@ -47,17 +47,25 @@ class ContextState {
   /// False once the application has destroyed or reset the context, even if a new one has the same handle.
   [[nodiscard]] bool alive() const noexcept;
 
-  /// One entry for each of the `count` staging buffers of a GPU. They are made all at once, because making a stream or
-  /// an event can wait for a stalled stream.
+  /// One entry for each of the `count` staging buffers of a GPU.
+  [[nodiscard]] std::vector<StreamAndEvents>& events_for_buffers_of(CUdevice device, std::size_t count);
+  /// The same entries, with their streams. Those are made all at once, because making one can wait for all work on the
+  /// GPU. Only callers that need a stream ask for them, because together they take about 30 MiB of GPU memory.
   [[nodiscard]] std::vector<StreamAndEvents>& streams_for_buffers_of(CUdevice device, std::size_t count);
 
   /// A stream that never waits for the application's work, so whatever is put on it finishes.
   [[nodiscard]] CUstream own_stream() const { return own_stream_.get(); }
+  /// Shared by the messages that cannot make a stream of their own yet. Unlike `own_stream`, it may hang on a link.
+  [[nodiscard]] CUstream spare_stream() const { return spare_stream_.get(); }
 
   /// One of the kernels of copy_kernel.cu, or null if this driver cannot load them. The first call loads them, which
   /// waits for every kernel that is running in the context.
   [[nodiscard]] CUfunction kernel(CopyKernel which);
   [[nodiscard]] bool has_loaded_kernels() const { return has_loaded_kernels_.load(std::memory_order_relaxed); }
+  /// Whether a message must do without the kernels for now, since `driver::may_wait_for_gpu` advises against a load.
+  [[nodiscard]] bool must_put_off_kernels() const {
+    return !has_loaded_kernels() && !driver::may_wait_for_gpu(context_);
+  }
   [[nodiscard]] driver::GraphLauncher& graph_launcher() { return graph_launcher_; }
 
   [[nodiscard]] StandbySlots& standby_slots() { return standby_slots_; }
@@ -88,6 +96,7 @@ class ContextState {
   std::uint64_t sentinel_id_ = 0;
   mutable std::atomic<bool> dead_ = false;
   driver::Stream own_stream_;
+  driver::Stream spare_stream_;
   /// Its destructor calls `alive`, so it must be declared after the sentinel.
   driver::DefaultStream::Lease default_stream_;
   std::atomic<std::uint32_t> report_stamp_ = 0;

@@ -13,6 +13,14 @@ namespace {
 /// For questions that name no stream. The per-thread stream is never refused because another is being captured.
 CUstream no_stream() { return CU_STREAM_PER_THREAD; }
 
+/// Calls `copy_alone` for one copy after another for as long as the kernels must be put off, and returns the rest.
+template <class CopyAlone>
+std::span<const Copy> copy_while_kernels_are_put_off(const ContextState& context, std::span<const Copy> copies,
+                                                     CopyAlone copy_alone) {
+  for (; copies.size() > 1 && context.must_put_off_kernels(); copies = copies.subspan(1)) copy_alone(copies.front());
+  return copies;
+}
+
 }  // namespace
 
 struct Engine::State {
@@ -81,7 +89,8 @@ bool Engine::copy_for_driver(const Copy& copy, CUstream stream, bool synchronous
 
 void Engine::copy_reachable(std::span<const Copy> copies, CUstream stream) {
   Call call(state_->resources, stream, copies);
-  execute_reachable(call, copies);
+  const auto copy_alone = [&](const Copy& each) { execute_reachable(call, {&each, 1}); };
+  execute_reachable(call, copy_while_kernels_are_put_off(*call.engine_stream().state, copies, copy_alone));
 }
 
 EndReport Engine::copy_within_gpu(const Copy& copy, const driver::BoundStream& stream) {
@@ -122,9 +131,13 @@ driver::BoundStream Engine::own_stream_in(CUcontext context) {
   return {context, state_->resources.state_of(context)->own_stream()};
 }
 
+CUstream Engine::spare_stream_in(CUcontext context) { return state_->resources.state_of(context)->spare_stream(); }
+
 void Engine::copy_and_wait(std::span<const Copy> copies, CUdeviceptr gpu_address) {
   const driver::BoundStream stream = own_stream(gpu_address);
-  copy_batch(copies, stream.stream);
+  const ContextStateRef context = state_->resources.state_of(stream.context);
+  const auto copy_alone = [&](const Copy& each) { copy(each.dst, each.src, each.bytes, stream.stream); };
+  copy_batch(copy_while_kernels_are_put_off(*context, copies, copy_alone), stream.stream);
   stream.synchronize();
 }
 

@@ -60,6 +60,8 @@ class Engine {
   /// or throws, if the driver should make it after all, as for any copy that is wrong, captured or not made faster.
   [[nodiscard]] bool copy_for_driver(const Copy& copy, CUstream stream, bool synchronous);
 
+  // The copies below serve messages. They load the engine's kernels only if `driver::may_wait_for_gpu` agrees.
+
   /// A batch that is neither checked nor routed: kernels of the stream's context must be able to reach every end.
   void copy_reachable(std::span<const Copy> copies, CUstream stream);
 
@@ -82,7 +84,9 @@ class Engine {
   /// A stream of the engine's own, which waits for none of the application's, on the GPU that holds `gpu_address`.
   [[nodiscard]] driver::BoundStream own_stream(CUdeviceptr gpu_address);
   [[nodiscard]] driver::BoundStream own_stream_in(CUcontext context);
-  /// Makes a batch of copies on that stream, and waits for them.
+  /// The stream that messages share for as long as they cannot make their own.
+  [[nodiscard]] CUstream spare_stream_in(CUcontext context);
+  /// Makes a batch of copies on the engine's own stream, and waits for them.
   void copy_and_wait(std::span<const Copy> copies, CUdeviceptr gpu_address);
 
   /// Loads the engine's kernels into a context now, since that waits for every kernel that is running there. The

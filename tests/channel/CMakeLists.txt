@@ -1,12 +1,12 @@
 gpupeer_test_program(channel SOURCES failures_test.cpp fork_test.cpp messages_test.cpp stalls_test.cpp
-                     standby_test.cpp streaming_race_test.cpp LIBS gpupeer_channel gpu_rig)
+                     standby_test.cpp streaming_race_test.cpp unmapper_test.cpp LIBS gpupeer_channel gpu_rig)
 target_include_directories(channel_test PRIVATE ${PROJECT_SOURCE_DIR})
 
 gpupeer_test(channel MACHINE sim/machines/pcie-pair.json FILTER -ChannelStandby*)
 gpupeer_test(channel.standby PROGRAM channel MACHINE sim/machines/pcie-pair.json FILTER ChannelStandby*
   THREADED ENVIRONMENT GPUPEER_SIM_EAGER=1)
 gpupeer_test(channel.threads PROGRAM channel MACHINE sim/machines/pcie-pair.json
-  FILTER *Threads*:*WaitsForTheStreams*:*KeepsOrder* THREADED)
+  FILTER *Threads*:*WaitsForTheStreams*:*KeepsOrder*:Unmapping.* THREADED)
 gpupeer_test(channel.old_driver PROGRAM channel MACHINE sim/machines/k80-two-sockets.json FILTER *EveryKind*)
 
 # Each suite of this program needs a machine with its own fault.

@@ -335,32 +335,29 @@ TEST_F(ChannelRoutes, StalledStreamHoldsUpNoMessageThoughMappingsWaitToClose) {
             0);
 }
 
-TEST_F(ChannelRoutes, AMappingIsClosedOnceTheDefaultStreamIsIdleOrSomebodyWaitsOrTimeIsUp) {
-  const driver::Context context = driver::retain_primary_context(0);
-  const auto called = [](const char* call, std::uint64_t times) {
-    return base::Deadline(60s).wait_for([&] { return simulator()->calls(call) >= times; });
-  };
-  simulator()->ignore("cuIpcCloseMemHandle", 1);
-  Unmapper patient(1h);
-  Unmapper impatient(1ms);
-  transfer::Gate gate;
-  gate.hold(driver::BoundStream{context.get(), nullptr});
-  for (Unmapper* const unmapper : {&patient, &impatient}) unmapper->start();
-
-  patient.close(context.get(), 1);
-  // So many queries take longer than a wait for a close that has begun does.
-  EXPECT_TRUE(called("cuStreamQuery", 15));
-  EXPECT_EQ(simulator()->calls("cuIpcCloseMemHandle"), 0U);
-  static_cast<void>(patient.wait_briefly_for_closes());
-  EXPECT_TRUE(called("cuIpcCloseMemHandle", 1));
-  impatient.close(context.get(), 2);
-  EXPECT_TRUE(called("cuIpcCloseMemHandle", 2));
-  EXPECT_TRUE(base::Deadline(60s).wait_for([&] { return patient.wait_briefly_for_closes(); }));
-  patient.close(context.get(), 3);
-  EXPECT_TRUE(called("cuStreamQuery", simulator()->calls("cuStreamQuery") + 2));
-  gate.open();
-  EXPECT_TRUE(called("cuIpcCloseMemHandle", 3));
-  simulator()->reset();
+TEST_F(ChannelRoutes, TheBackgroundThreadLeavesStreamsAndKernelsToTheProgramsNextCall) {
+  EXPECT_EQ(in_two_processes({},
+                             [](End& end) {
+                               // On one GPU without MPS, the first process makes the copies.
+                               const Buffer buffer = end.buffer(mib);
+                               if (!end.first) {
+                                 end.meet();
+                                 for (int round = 0; round < 2; ++round) end.finish(end.start_send(buffer, mib));
+                                 return;
+                               }
+                               static_cast<void>(end.engine.own_stream_in(end.context.get()));
+                               const OperationRef first = end.start_receive(buffer, mib);
+                               simulator()->reset();
+                               end.meet();
+                               EXPECT_TRUE(base::Deadline(60s).wait_for([&] { return first->done.load(); }));
+                               EXPECT_EQ(simulator()->calls("cuStreamCreateWithPriority"), 0U);
+                               EXPECT_EQ(simulator()->calls("cuModuleLoadData"), 0U);
+                               const OperationRef second = end.start_receive(buffer, mib);
+                               EXPECT_GT(simulator()->calls("cuStreamCreateWithPriority"), 0U);
+                               EXPECT_EQ(simulator()->calls("cuModuleLoadData"), 1U);
+                               end.finish(second);
+                             }),
+            0);
 }
 
 TEST_F(ChannelRoutes, UnprovenLinkIsNotTouched) {

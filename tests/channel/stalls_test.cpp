@@ -50,8 +50,14 @@ class SlowCopy : public testing::Test {
       options.hang_limit = hang_limit;
       options.on_hang = [](const std::string&, const std::string&) { ADD_FAILURE() << "a hang was reported"; };
     };
-    simulator()->reset();
-    EXPECT_EQ(in_two_processes({.two_gpus = two_gpus, .adjust = adjust}, body), 0);
+    const auto set_up_and_run = [&](End& end) {
+      // By the second message, the sender has its own streams and its kernels.
+      const Buffer buffer = end.buffer(mib);
+      for (const std::uint64_t seed : {1, 2}) end.pass(end.first != two_gpus, buffer, mib, seed);
+      simulator()->reset();
+      body(end);
+    };
+    EXPECT_EQ(in_two_processes({.two_gpus = two_gpus, .adjust = adjust}, set_up_and_run), 0);
   }
   /// Makes copies look unfinished to that query, and keeps the GPU from reporting their end by itself.
   static void hold(const char* query) {

@@ -10,7 +10,7 @@ from programs import BUILD
 pytestmark = [pytest.mark.parametrize("abi", ABIS), pytest.mark.usefixtures("shared_cache")]
 
 
-def checks(abi, tests="-Alone.*"):
+def checks(abi, tests="-Alone.*:BusyGpu.*"):
     return [BUILD / "tests" / f"mpi-messages-{abi}", "--gtest_brief=1", "--gtest_color=no", f"--gtest_filter={tests}"]
 
 
@@ -56,6 +56,22 @@ def test_the_log_says_whether_starting_mpi_has_loaded_the_kernels(abi, mode, lin
     result = mpirun(abi, 2, layered(*checks(abi, "None.*"), mode), "mixed-pair", LOG)
     said = {each for each in result.stderr.splitlines() if each.startswith("gpupeer: MPI_Init ")}
     assert [each.endswith(line) for each in said] == [True], result.stderr
+
+
+@pytest.mark.parametrize(
+    ("test", "machine"),
+    [
+        *(
+            (test, machine)
+            for test in ("FirstSend", "FirstReceive")
+            for machine in ("pcie-pair", "mixed-pair", "single-gpu")
+        ),
+        ("Unmapped", "pcie-pair"),
+        ("LongPause", "pcie-pair"),
+    ],
+)
+def test_messages_do_not_wait_for_later_work_on_the_gpu(abi, test, machine):
+    assert_passed(mpirun(abi, 2, layered(*checks(abi, f"BusyGpu.*{test}")), machine), 2)
 
 
 def test_starting_mpi_does_not_wait_for_work_on_the_gpu(abi):
@@ -112,7 +128,7 @@ def test_a_cuda_aware_mpi_is_left_alone_unless_the_user_insists(abi, setting, as
 def test_between_hosts_messages_are_staged(abi):
     ranks = 3 if abi == "openmpi" else 2  # MPICH never yields a core.
     # Between hosts a send copies its data at once, and so waits for the default stream.
-    tests = checks(abi, "-Alone.*:*Thousands*:*SendsReturnAtOnce*")
+    tests = checks(abi, "-Alone.*:BusyGpu.*:*Thousands*:*SendsReturnAtOnce*")
     result = mpirun_on_two_hosts(abi, ranks, layered(*tests), {**LOG, "RANDOM_PROGRAMS": 4})
     assert_passed(result, ranks)
     assert ("of the peer" in result.stderr) == (ranks == 3)

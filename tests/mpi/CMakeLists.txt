@@ -1,8 +1,8 @@
 # The ranks that tests/e2e/test_mpi_*.py start. They know nothing of the layer, and run on whichever driver they find.
 foreach(abi openmpi mpich)
   if(TARGET mpi::${abi})
-    add_executable(mpi-messages-${abi} main.cpp bursts.cpp ordering.cpp random_programs.cpp requests.cpp rules.cpp
-                                       standby.cpp)
+    add_executable(mpi-messages-${abi} main.cpp bursts.cpp busy_gpu.cpp ordering.cpp random_programs.cpp
+                                       requests.cpp rules.cpp standby.cpp)
     target_include_directories(mpi-messages-${abi} PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/tests)
     target_compile_options(mpi-messages-${abi} PRIVATE -O0)
     target_link_libraries(mpi-messages-${abi} PRIVATE gpupeer_driver mpi::${abi} GTest::gtest)

@@ -80,7 +80,7 @@ void CopyQueue::launch() {
   if (!added_.empty()) queued_.push_back(std::exchange(added_, std::move(spare_entries_)));
   added_bytes_ = 0;
   while (!queued_.empty() && batches_.size() < max_batches) {
-    if (!batches_.empty() && batches_.back().stream != nullptr && !batches_.back().standby)
+    if (!batches_.empty() && batches_.back().stream != nullptr && !batches_.back().standby && !batches_.back().event)
       batches_.back().event = record_event(batches_.back());
     CUcontext context = queued_.front().front().operation->context;
     Batch& batch = batches_.emplace_back(Batch{std::move(queued_.front()), context});
@@ -90,14 +90,43 @@ void CopyQueue::launch() {
   expected_.dismiss_if_none_is_left();
 }
 
-/// The context must be current.
-CopyQueue::ContextStreams& CopyQueue::streams_in(CUcontext context) {
-  ContextStreams& own = contexts_[context];
-  for (driver::Stream& stream : own.streams) {
-    // A kernel of ordinary priority would wait until the application's had started its last block.
-    if (!stream) stream = driver::make_urgent_stream();
+/// The context must be current. A kernel of ordinary priority would wait until the application's had started its last
+/// block, so the streams are urgent ones.
+void CopyQueue::ContextStreams::make_streams() {
+  if (!probe.stream) probe.stream = driver::make_urgent_stream();
+  while (streams.size() < streams_per_context) streams.push_back(driver::make_urgent_stream());
+}
+
+/// The batch's context must be current.
+void CopyQueue::choose_stream(Batch& batch, std::size_t index) {
+  ContextStreams& own = contexts_[batch.context];
+  if (own.streams.empty() && driver::may_wait_for_gpu(batch.context)) own.make_streams();
+  batch.shares_stream = own.streams.empty();
+  batch.stream = batch.shares_stream ? engine_().spare_stream_in(batch.context) : own.streams.at(index).get();
+  has_put_off_set_up_ = has_put_off_set_up_ || batch.shares_stream;
+}
+
+void CopyQueue::note_need_of_kernels(CUcontext context) {
+  using enum ContextStreams::Kernels;
+  ContextStreams& own = contexts_.at(context);
+  if (own.kernels == settled) return;
+  own.kernels = engine_().has_loaded_kernels(context) ? settled : wanted;
+  has_put_off_set_up_ = has_put_off_set_up_ || own.kernels == wanted;
+}
+
+void CopyQueue::set_up_if_safe(CUcontext context) try {
+  const auto found = contexts_.find(context);
+  if (found == contexts_.end() || !driver::may_wait_for_gpu(context)) return;
+  const driver::RelaxedCapture relaxed;
+  const driver::ContextScope scope(context);
+  ContextStreams& own = found->second;
+  own.make_streams();
+  if (own.kernels == ContextStreams::Kernels::wanted) {
+    engine_().preload(context);
+    own.kernels = ContextStreams::Kernels::settled;
   }
-  return own;
+  has_put_off_set_up_ = false;
+} catch (const driver::CudaError&) {  // NOLINT(bugprone-empty-catch): the next copy reports it, to both ends.
 }
 
 driver::Event CopyQueue::record_event(const Batch& batch) {
@@ -133,14 +162,19 @@ void CopyQueue::start(Batch& batch) {
   batch.is_deferred = batch.entries.front().awaits_source;
   if (batch.is_deferred) return;
   const driver::ContextScope scope(batch.context);
-  const ContextStreams& own = streams_in(batch.context);
   // Chunks of a pipeline must not share the link, or they would all finish late.
   const bool overlap = batch.entries.front().mapping && batches_.size() > 1;
-  batch.stream = own.streams.at(overlap ? ++ipc_batches_ % streams_per_context : 0).get();
+  choose_stream(batch, overlap ? ++ipc_batches_ % streams_per_context : 0);
   // The driver too may copy with a kernel, but only within a GPU.
   batch.may_use_kernel = (!plain && std::ranges::count_if(copies_, transfer::suits_table) > 1) ||
                          std::ranges::any_of(batch.entries, is_within_gpu);
+  start_copies(batch, plain);
+  if (batch.shares_stream) batch.event = record_event(batch);
+  if (batch.may_use_kernel && !plain) note_need_of_kernels(batch.context);
+}
 
+/// `copies_` must list the batch's copies, and its context must be current. `plain` rules out kernels.
+void CopyQueue::start_copies(Batch& batch, bool plain) {
   // The engine's own kernel starts and reports a copy sooner than the driver's. That matters only if few copies are
   // under way.
   const bool are_few = copies_.size() <= 2 && batches_.size() <= 2;
@@ -153,7 +187,8 @@ void CopyQueue::start(Batch& batch) {
     }
   }
   // The report of two kernels tells only of the second one's start, so they always have an event.
-  if (suits_own_kernel || batches_.size() == 1 || batches_[batches_.size() - 2].stream != batch.stream)
+  if (suits_own_kernel || batch.shares_stream || batches_.size() == 1 ||
+      batches_[batches_.size() - 2].stream != batch.stream)
     batch.begun = record_event(batch);
   if (suits_own_kernel) {
     for (const auto& copy : copies_) batch.report = engine_().copy_within_gpu(copy, {batch.context, batch.stream});
@@ -192,7 +227,7 @@ void CopyQueue::start_deferred(Batch& batch) {
   require_allocated(batch.entries.front().operation->region);
   const driver::ContextScope scope(batch.context);
   // On a standby kernel's stream they would wait for any of its blocks that have found no room on the GPU.
-  batch.stream = streams_in(batch.context).streams.front().get();
+  choose_stream(batch, 0);
   batch.begun = record_event(batch);
   for (const QueuedCopy& entry : batch.entries)
     driver::cuda().memcpy_async(entry.copy.dst, entry.copy.src, entry.copy.bytes, batch.stream);
@@ -241,7 +276,9 @@ bool CopyQueue::is_running(Batch& batch) {
 void CopyQueue::launch_probe(Batch& batch) {
   batch.probed = true;
   const driver::ContextScope scope(batch.context);
-  const KernelProbe& probe = contexts_.at(batch.context).probe;
+  ContextStreams& own = contexts_.at(batch.context);
+  own.make_streams();
+  const KernelProbe& probe = own.probe;
   driver::cuda().event_record(probe.before.get(), probe.stream.get());
   engine_().launch_empty_kernel(probe.stream.get());
   driver::cuda().event_record(probe.after.get(), probe.stream.get());

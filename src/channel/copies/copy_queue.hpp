@@ -54,6 +54,12 @@ class CopyQueue {
   /// Clears `awaits_source` in an operation's copy. Returns false if it has no such copy.
   [[nodiscard]] bool note_complete_source(const OperationRef& operation);
 
+  /// Makes the streams and loads the kernels that earlier copies in this context had to do without, if
+  /// `driver::may_wait_for_gpu` agrees. The program's threads call it, since they may never start a copy themselves.
+  void catch_up_on_set_up(CUcontext context) {
+    if (has_put_off_set_up_) set_up_if_safe(context);
+  }
+
   /// A long copy is cut into several, so that its progress can be seen. Only the final one keeps `last`.
   void add(QueuedCopy&& entry);
 
@@ -107,21 +113,25 @@ class CopyQueue {
   /// An empty kernel between two events, on a stream of its own. While only the first event has happened, other
   /// kernels occupy the whole GPU.
   struct KernelProbe {
-    driver::Stream stream = driver::make_urgent_stream();
+    driver::Stream stream;
     driver::Event before = driver::make_event();
     driver::Event after = driver::make_event();
   };
   struct ContextStreams {
-    std::array<driver::Stream, streams_per_context> streams;
-    KernelProbe probe;  ///< Made in advance, since making a stream may wait for one that is stalled.
+    std::vector<driver::Stream> streams;  ///< Empty until `make_streams` is called.
+    KernelProbe probe;                    ///< Made in advance, since making a stream may wait for one that is stalled.
     std::vector<driver::Event> spare_events;
+    enum class Kernels { not_needed, wanted, settled } kernels = Kernels::not_needed;
+
+    void make_streams();
   };
   struct Batch {
     std::vector<QueuedCopy> entries;
     CUcontext context = nullptr;
-    CUstream stream = nullptr;  ///< Null while the GPU has nothing to do for it.
-    /// Happens when the batch has finished. The newest has none, since its stream can be asked, and an event would add
-    /// to a message's latency.
+    CUstream stream = nullptr;   ///< Null while the GPU has nothing to do for it.
+    bool shares_stream = false;  ///< It is on the engine's spare stream, among the copies of other queues.
+    /// Happens when the batch has finished. The newest has none unless it shares its stream, since that can be asked,
+    /// and an event would add to a message's latency.
     driver::Event event;
     /// Happens when the stream reaches the copies. There is none if the `event` of the batch before does that, or if
     /// the `report` tells of the start.
@@ -137,10 +147,13 @@ class CopyQueue {
   enum class Hang { none, own, after_another };
 
   void add_whole(QueuedCopy&& entry);
-  ContextStreams& streams_in(CUcontext context);
+  void choose_stream(Batch& batch, std::size_t index);
+  void note_need_of_kernels(CUcontext context);
+  void set_up_if_safe(CUcontext context);
   driver::Event record_event(const Batch& batch);
   void list_copies(const Batch& batch, bool for_kernel);
   void start(Batch& batch);
+  void start_copies(Batch& batch, bool plain);
   bool start_by_standby(Batch& batch);
   void start_deferred(Batch& batch);
   bool has_finished(Batch& batch);
@@ -151,6 +164,7 @@ class CopyQueue {
   Clock::duration hang_limit_;
   Hang hang_ = Hang::none;
   bool is_draining_ = false;
+  bool has_put_off_set_up_ = false;
   std::map<CUcontext, ContextStreams> contexts_;
   ExpectedCopies expected_;
   std::deque<Batch> batches_;

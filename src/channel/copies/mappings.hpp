@@ -2,16 +2,13 @@
 // which is never used again, so a freed address that comes back is a new allocation.
 #pragma once
 
-#include <condition_variable>
 #include <cstdint>
-#include <deque>
 #include <map>
-#include <mutex>
-#include <thread>
 #include <unordered_map>
 #include <utility>
 #include <vector>
 
+#include "channel/copies/unmapper.hpp"
 #include "channel/operation.hpp"
 
 namespace gpupeer::channel {
@@ -47,46 +44,14 @@ class ExportCache {
   std::size_t new_bytes_ = 0;  ///< Exported since the last search for freed ones.
 };
 
-/// Closes IPC mappings on a thread of its own. The driver makes each close wait for all work on the GPU, and holds up
-/// every other thread's calls meanwhile. So closes are put off while the default stream is busy. That ends once
-/// somebody waits for them, or after `patience`, since the peer's freed memory stays taken until then.
-class Unmapper {
- public:
-  explicit Unmapper(Clock::duration patience = std::chrono::seconds(1)) : patience_(patience) {}
-  Unmapper(const Unmapper&) = delete;
-  Unmapper& operator=(const Unmapper&) = delete;
-  /// Waits until all are closed.
-  ~Unmapper();
-
-  /// Must come before the first mapping is opened.
-  void start();
-  void close(CUcontext context, CUdeviceptr base);
-
-  /// Waits for as long as closing takes on an idle GPU, and returns whether all mappings are closed.
-  [[nodiscard]] bool wait_briefly_for_closes();
-
- private:
-  void run();
-  void wait_for_idle_gpu(std::unique_lock<std::mutex>& lock, CUcontext context);
-
-  Clock::duration patience_;
-  std::mutex mutex_;
-  std::condition_variable changed_;
-  std::deque<std::pair<CUcontext, CUdeviceptr>> waiting_;  ///< The first is being closed or put off.
-  Clock::time_point waiting_since_;                        ///< When `waiting_` stopped being empty.
-  Clock::time_point last_change_;
-  bool is_awaited_ = false;  ///< Since then, `wait_briefly_for_closes` has been called.
-  bool stopping_ = false;
-  std::thread thread_;
-};
-
 /// The peer's allocations, mapped into this process.
 class MappingCache {
  public:
   struct Close {
     Unmapper* unmapper;
     CUcontext context;
-    void operator()(CUdeviceptr base) const noexcept { unmapper->close(context, base); }
+    std::size_t bytes;
+    void operator()(CUdeviceptr base) const noexcept { unmapper->close({context, base, bytes}); }
   };
   struct Mapping {
     base::Owner<CUdeviceptr, Close> base;
@@ -97,6 +62,8 @@ class MappingCache {
   /// A copy holds on to its mapping, which is closed once neither the cache nor any copy has it.
   using Ref = std::shared_ptr<Mapping>;
 
+  explicit MappingCache(EngineSource engine) : unmapper_(std::move(engine)) {}
+
   /// Throws a `driver` error if it cannot be mapped now, and refuses a range that lies outside it.
   [[nodiscard]] Ref open(CUcontext context, const BufferHandle& memory, const CUipcMemHandle& ipc_handle,
                          std::size_t bytes);
@@ -106,7 +73,7 @@ class MappingCache {
   /// Waits no longer than closing takes on an idle GPU.
   void forget_all_and_wait() {
     forget_all();
-    static_cast<void>(unmapper_.wait_briefly_for_closes());
+    unmapper_.finish();
   }
 
  private:

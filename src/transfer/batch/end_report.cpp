@@ -52,7 +52,7 @@ std::optional<EndReport> EndReport::for_long_copy(std::shared_ptr<ContextState> 
 
 std::optional<EndReport> EndReport::for_short_copy(std::shared_ptr<ContextState> context, const Copy& copy,
                                                    CUstream stream) {
-  CUfunction kernel = context->kernel(CopyKernel::reporting);
+  CUfunction kernel = context->must_put_off_kernels() ? nullptr : context->kernel(CopyKernel::reporting);
   if (kernel == nullptr) return std::nullopt;
   auto& rows = context->report_words().of_kernels;
   const std::size_t most_blocks = rows.front().size();

@@ -149,9 +149,9 @@ BufferLease::~BufferLease() {
 }
 
 EngineStream BufferLease::fork(const ContextStateRef& context) {
-  EngineStream forked(context, streams_in(*context).stream.get());
+  EngineStream forked(context, pool_.streams_in(*context)[place_in_pool()].stream.get());
   forks_.at(fork_count_++) = forked.stream;
-  forked.wait_for(caller_, streams_in(*caller_.state).ordering_event.get());
+  forked.wait_for(caller_, events_in(*caller_.state).ordering_event.get());
   return forked;
 }
 
@@ -160,7 +160,7 @@ EngineStream BufferLease::stream_in(const ContextStateRef& context) {
 }
 
 void BufferLease::join(const EngineStream& forked) const {
-  caller_.wait_for(forked, streams_in(*forked.state).ordering_event.get());
+  caller_.wait_for(forked, events_in(*forked.state).ordering_event.get());
 }
 
 void BufferLease::give_back(ContextStateRef user, CUevent done, std::uint32_t* completion_word) noexcept {
@@ -184,7 +184,7 @@ void BufferLease::finish() {
     give_back(caller_.state, nullptr, word);
     return;
   }
-  CUevent done = streams_in(*caller_.state).done.get();
+  CUevent done = events_in(*caller_.state).done.get();
   caller_.record(done);
   give_back(caller_.state, done, nullptr);
 }

@@ -105,8 +105,8 @@ class BufferLease {
   [[nodiscard]] CUdeviceptr address() const { return driver::to_address(data()); }
   [[nodiscard]] std::size_t bytes() const { return buffer_->size_class->bytes; }
   [[nodiscard]] const EngineStream& caller() const { return caller_; }
-  [[nodiscard]] StreamAndEvents& streams_in(ContextState& context) const {
-    return pool_.streams_in(context)[buffer_ - pool_.buffers_.data()];
+  [[nodiscard]] StreamAndEvents& events_in(ContextState& context) const {
+    return context.events_for_buffers_of(pool_.device_, pool_.buffers_.size())[place_in_pool()];
   }
 
   /// The buffer's own stream in a context, made to wait for the work that is now on the caller's stream. It may be
@@ -125,6 +125,7 @@ class BufferLease {
  private:
   using Buffer = StagingBufferPool::Buffer;
 
+  [[nodiscard]] std::size_t place_in_pool() const { return buffer_ - pool_.buffers_.data(); }
   void take(const ContextStateRef& pinning_context, std::size_t bytes, FirstUse first_use);
   void give_back(ContextStateRef user, CUevent done, std::uint32_t* completion_word) noexcept;
 

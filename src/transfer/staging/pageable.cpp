@@ -48,7 +48,7 @@ class PageableCopy final : public SharedTask {
         upload_(direction == Direction::upload),
         host_copy_(host_copy_for(copy.bytes, direction)),
         lease_(lease),
-        events_(lease.streams_in(*lease.caller().state).slot_drained),
+        events_(lease.events_in(*lease.caller().state).slot_drained),
         piece_(std::min(std::clamp<std::size_t>(std::bit_floor(copy.bytes / 64), smallest_piece, largest_piece),
                         lease.bytes() / 4)),
         pieces_(base::divide_up(copy.bytes, piece_)),

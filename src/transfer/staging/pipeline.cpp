@@ -65,8 +65,8 @@ Pipeline::Pipeline(const ContextPair& contexts, BufferLease& lease, SlotLayout s
       draining_(lease.stream_in(contexts.dst)),
       // The two stages need different streams to overlap, even within one context.
       filling_(contexts.src == contexts.dst ? lease.fork(contexts.src) : lease.stream_in(contexts.src)),
-      filled_(lease.streams_in(*contexts.src).ordering_event.get()),
-      drain_events_(lease.streams_in(*contexts.dst)) {}
+      filled_(lease.events_in(*contexts.src).ordering_event.get()),
+      drain_events_(lease.events_in(*contexts.dst)) {}
 
 // Waiting for an event idles the DMA engine even if the event has happened. So only every
 // (count - lead + 1)th chunk records one. Filling chunk n waits for chunk n - lead if that one did, and that single

@@ -153,7 +153,6 @@ void StandbyKernel::launch() {
   try {
     const driver::ContextScope scope(context_->context());
     const driver::RelaxedCapture relaxed;
-    if (!slot_.stream) slot_.stream = driver::make_urgent_stream();
     context_->graph_launcher().launch(context_->kernel(CopyKernel::standby), slot_.blocks, threads, stream(), &words_);
   } catch (const driver::CudaError&) {
     // The ordinary copy may well work. If the context has failed, it reports that.

@@ -1,0 +1,62 @@
+// Closes CUDA IPC mappings on a thread of its own.
+//
+// The driver makes each close wait for all work on the GPU, and holds up every other thread's calls meanwhile. If that
+// work is waiting for a message, neither would ever end. So a close is put off while the default stream is busy.
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <mutex>
+#include <thread>
+
+#include "channel/copies/ring.hpp"
+
+namespace gpupeer::channel {
+
+class Unmapper {
+ public:
+  struct Mapping {
+    CUcontext context = nullptr;
+    CUdeviceptr base = 0;
+    std::size_t bytes = 0;
+  };
+
+  /// While closes are put off, new mappings are allowed until so much of the peer's memory is waiting.
+  static constexpr std::size_t most_bytes_put_off = 256 * base::mib;
+
+  /// The peer's freed memory stays taken until it is unmapped, and a default stream may never be idle. So after
+  /// `patience`, it is enough that the stream has finished the work that it had at that time.
+  explicit Unmapper(EngineSource engine, Clock::duration patience = std::chrono::seconds(1))
+      : engine_(std::move(engine)), patience_(patience) {}
+  Unmapper(const Unmapper&) = delete;
+  Unmapper& operator=(const Unmapper&) = delete;
+  /// Waits until all are closed.
+  ~Unmapper();
+
+  /// Call it before each mapping is opened. It waits for closes for as long as they take on an idle GPU. Returns false
+  /// if the mapping should not be opened now, which bounds the freed memory that this process holds on to.
+  [[nodiscard]] bool make_way_for_mapping();
+  void close(const Mapping& mapping);
+  /// Puts off no more closes, and waits for as long as they take on an idle GPU.
+  void finish();
+
+ private:
+  void run();
+  void wait_for_safe_moment(std::unique_lock<std::mutex>& lock, CUcontext context);
+  bool wait_briefly_for_closes(std::unique_lock<std::mutex>& lock);
+
+  EngineSource engine_;
+  Clock::duration patience_;
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::deque<Mapping> waiting_;      ///< The first is being closed or put off.
+  Clock::time_point waiting_since_;  ///< When `waiting_` stopped being empty.
+  std::uint64_t closes_ = 0;
+  bool is_urged_ = false;    ///< Somebody is waiting, so the next query of the default stream should come at once.
+  bool is_held_up_ = false;  ///< A wait for the next close has timed out, so nobody should wait for it again.
+  bool is_finishing_ = false;
+  bool is_stopping_ = false;
+  std::thread thread_;
+};
+
+}  // namespace gpupeer::channel
