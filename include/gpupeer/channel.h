@@ -41,8 +41,9 @@
  * GPUPEER_ERROR_CLOSED.
  *
  * Memory. The peer keeps up to 1,024 of this process's allocations mapped. A freed one is unmapped when a new one is
- * first used, or within 0.1 s; all are after a second of idleness. Close a channel before destroying a context that it
- * has used. Every function is thread-safe, but a channel or request must not be used during or after its release. */
+ * first used, or within 0.1 s; all are after a second of idleness. A busy default stream in the peer delays that. Close
+ * a channel before destroying a context that it has used. Every function is thread-safe, but a channel or request must
+ * not be used during or after its release. */
 #ifndef GPUPEER_CHANNEL_H
 #define GPUPEER_CHANNEL_H
 

@@ -94,7 +94,7 @@ StreamMark::StreamMark(DefaultStream& stream) {
   // Nobody asks about the mark of a receive that is cancelled, and its event must not be kept for ever.
   if (stream.waiting_.size() >= most_unasked) stream.poll(stream.passed_ + 1);
   if (stream.spare_.empty()) {
-    lock.unlock();  // Making an event can wait for a stalled stream.
+    lock.unlock();  // Another thread's call may be holding up the driver.
     const RelaxedCapture relaxed;
     Event event = make_event();
     lock.lock();
