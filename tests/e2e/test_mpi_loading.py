@@ -1,10 +1,14 @@
 """The layer binds to whichever MPI the program loads, and lives with profilers.
 
-GPUPEER_TEST_MPIS may list the prefixes of further MPIs, separated by colons, such as conda environments.
+GPUPEER_TEST_MPIS may list the prefixes of further MPIs, separated by colons, such as conda environments. The system's
+own MPIs are hidden from their jobs.
 """
 
 import os
 import pathlib
+import re
+import shlex
+import shutil
 import sys
 from subprocess import PIPE, Popen
 
@@ -13,6 +17,7 @@ from mpi_jobs import LAUNCHERS, ONE_HOST, QUIET, layer, layered
 from programs import BUILD, GPUPEER, SOURCE, on, run
 
 PREFIXES = [pathlib.Path(prefix) for prefix in os.environ.get("GPUPEER_TEST_MPIS", "").split(":") if prefix]
+DRIVER = BUILD / "sim/lib/r580/libcuda.so"
 SOLVED = ["rank 0 of 2 has sum 3 and neighbour 2", "rank 1 of 2 has sum 3 and neighbour 1"]
 
 pytestmark = [
@@ -26,24 +31,34 @@ def compile_c(*arguments):
     assert done.returncode == 0, done.stderr
 
 
+def without_system_mpis():
+    """The start of a command that runs in a mount namespace where the system's MPI libraries are empty files."""
+    listed = re.findall(r"=> (\S+/libmpi\S+)", run(["/sbin/ldconfig", "-p"]).stdout)
+    mounts = [
+        shlex.join(["mount", "--bind", "/dev/null", path]) for path in {os.path.realpath(each) for each in listed}
+    ]
+    return ["unshare", "--map-root-user", "--mount", "sh", "-c", " && ".join([*mounts, 'exec "$@"']), "sh"]
+
+
 class Mpi:
     """One MPI, with a library and a profiler that reach it, and a program that reaches only that library."""
 
     def __init__(self, name_or_prefix, folder):
-        if isinstance(name_or_prefix, str):
+        self.prefix = None if isinstance(name_or_prefix, str) else name_or_prefix
+        if self.prefix is None:
             self.abi = name_or_prefix
             package = {"openmpi": "ompi-c", "mpich": "mpich"}[self.abi]
             flags = run(["pkg-config", "--cflags", "--libs", package]).stdout.split()
             self.launcher = [*LAUNCHERS[self.abi], *ONE_HOST[self.abi]]
             self.env = dict(QUIET)
         else:
-            prefix = name_or_prefix
+            prefix = self.prefix
             self.abi = "openmpi" if (prefix / "bin/ompi_info").exists() else "mpich"
             flags = [f"-I{prefix}/include", f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib", "-lmpi"]
             options = " ".join([*LAUNCHERS[self.abi][1:], *ONE_HOST[self.abi]])
             # Open MPI 5 has renamed its shared memory, and finds no interface if it is told to use only the loopback.
             options = options.replace("self,vader", "self,sm").replace("--mca oob_tcp_if_include lo", "")
-            self.launcher = [prefix / "bin/mpiexec", *options.split()]
+            self.launcher = [*without_system_mpis(), prefix / "bin/mpiexec", *options.split()]
             self.env = {**QUIET, "PATH": f"{prefix}/bin:{os.environ['PATH']}", "I_MPI_FABRICS": "shm"}
         self.flags = flags
         self.solver, self.profiler, self.program = (
@@ -51,8 +66,8 @@ class Mpi:
             folder / "libprofiler.so",
             folder / "program",
         )
-        sources, driver = SOURCE / "tests/mpi/loading", BUILD / "sim/lib/r580/libcuda.so"
-        compile_c("-shared", "-fPIC", sources / "solver.c", driver, *flags, "-o", self.solver)
+        sources = SOURCE / "tests/mpi/loading"
+        compile_c("-shared", "-fPIC", sources / "solver.c", DRIVER, *flags, "-o", self.solver)
         compile_c("-shared", "-fPIC", sources / "profiler.c", *flags, "-o", self.profiler)
         (folder / "main.c").write_text("int solve(void);\nint main(void) { return solve(); }\n")
         compile_c(folder / "main.c", self.solver, "-o", self.program)
@@ -81,6 +96,26 @@ def test_an_interpreter_may_load_its_mpi_late_and_privately(mpi):
     assert lines == SOLVED, errors
 
 
+def test_a_fortran_program_keeps_its_mpi(mpi, tmp_path):
+    if mpi.prefix is None or not shutil.which("gfortran"):
+        pytest.skip("test_mpi_calls.py has this test for the system's MPIs, and it needs gfortran")
+    modules = [path.parent for folder in ("include", "lib") for path in (mpi.prefix / folder).glob("mpi_f08.mod")]
+    if not modules:
+        pytest.skip("this MPI has no mpi_f08 for gfortran")
+    libraries = ["mpi_usempif08", "mpi_usempi_ignore_tkr", "mpi_mpifh"] if mpi.abi == "openmpi" else ["mpifort"]
+    options = ["-w", "-O2", "-fallow-argument-mismatch", "-fno-inline-arg-packing", "-J", tmp_path, "-I", modules[0]]
+    inputs = [SOURCE / "tests/mpi/calls/bindings.F90", DRIVER, *(f"-l{name}" for name in libraries), *mpi.flags]
+    done = run(["gfortran", *options, *inputs, "-Wl,--allow-shlib-undefined", "-o", tmp_path / "program"])
+    assert done.returncode == 0, done.stderr
+    lines, errors = mpi.run(*layered(tmp_path / "program", "f08"))
+    assert lines == ["three bindings passed"] * 2, errors
+
+
+def test_a_child_starts_whichever_mpis_are_installed(mpi):
+    lines, errors = mpi.run(*layered("sh", "-c", "env true && echo started", options=[f"--mpi={mpi.abi}"]))
+    assert lines == ["started"] * 2, errors
+
+
 def test_a_profiler_behind_the_layer_starts_and_sees_the_calls(mpi):
     lines, errors = mpi.run("env", f"LD_PRELOAD={mpi.profiler}", *layered(mpi.program))
     assert lines == SOLVED + ["the profiler saw 1 start and 1 sum"] * 2, errors
@@ -88,7 +123,7 @@ def test_a_profiler_behind_the_layer_starts_and_sees_the_calls(mpi):
 
 def test_a_profilers_fortran_functions_do_not_hide_calls_from_the_layer(mpi):
     program = BUILD / "tests" / f"mpi-fortran-{mpi.abi}"
-    if not program.exists() or mpi.launcher[0] != LAUNCHERS[mpi.abi][0]:
+    if not program.exists() or mpi.prefix is not None:
         pytest.skip("the Fortran program is built only for the system's MPIs, and only with a Fortran compiler")
     lines, errors = mpi.run("env", f"LD_PRELOAD={mpi.profiler}", *layered(program, "module"))
     assert lines == ["the profiler saw 1 start and 0 sum"] * 2 + ["three bindings passed"] * 2, errors
