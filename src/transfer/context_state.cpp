@@ -35,7 +35,7 @@ ContextState::ContextState(CUcontext context)
   pinned_words() = {};
   sentinel_id_ = allocation_id(driver::to_address(sentinel_.get()));
   own_stream_ = driver::make_urgent_stream();
-  spare_stream_ = driver::make_urgent_stream();
+  for (driver::Stream& stream : spare_streams_) stream = driver::make_urgent_stream();
 }
 
 ContextState::~ContextState() {
@@ -44,7 +44,7 @@ ContextState::~ContextState() {
   for (auto& [device, entries] : streams_) std::ranges::for_each(entries, disown);
   sentinel_.disown();
   own_stream_.disown();
-  spare_stream_.disown();
+  for (driver::Stream& stream : spare_streams_) stream.disown();
   if (kernels_) kernels_->disown();
   graph_launcher_.disown();
   for (StandbySlot& slot : standby_slots_.slots) slot.stream.disown();
@@ -82,6 +82,7 @@ CUfunction ContextState::kernel(CopyKernel which) {
     const auto names = {"gpupeer_copy_table", "gpupeer_copy_and_report", "gpupeer_copy_quads", "gpupeer_copy_on_order"};
     const driver::ContextScope scope(context_);
     kernels_ = driver::Kernels(copy_kernel_ptx, names);
+    has_tried_kernels_ = true;
     if (kernels_->failure()) return;
     std::ranges::transform(names, functions_.begin(), [&](const char* name) { return kernels_->get(name); });
     // Making a stream can wait for the GPU just as the load did.
@@ -89,6 +90,12 @@ CUfunction ContextState::kernel(CopyKernel which) {
     has_loaded_kernels_ = true;
   });
   return functions_.at(static_cast<std::size_t>(which));
+}
+
+bool ContextState::must_put_off_kernels() {
+  if (has_tried_kernels_.load(std::memory_order_relaxed) || driver::may_wait_for_gpu(context_)) return false;
+  has_put_off_kernels_ = true;
+  return true;
 }
 
 CUdeviceptr ContextState::scratch() {

@@ -56,16 +56,18 @@ class ContextState {
   /// A stream that never waits for the application's work, so whatever is put on it finishes.
   [[nodiscard]] CUstream own_stream() const { return own_stream_.get(); }
   /// Shared by the messages that cannot make a stream of their own yet. Unlike `own_stream`, it may hang on a link.
-  [[nodiscard]] CUstream spare_stream() const { return spare_stream_.get(); }
+  [[nodiscard]] CUstream spare_stream(Direction direction) const {
+    return spare_streams_.at(static_cast<std::size_t>(direction)).get();
+  }
 
   /// One of the kernels of copy_kernel.cu, or null if this driver cannot load them. The first call loads them, which
   /// waits for every kernel that is running in the context.
   [[nodiscard]] CUfunction kernel(CopyKernel which);
   [[nodiscard]] bool has_loaded_kernels() const { return has_loaded_kernels_.load(std::memory_order_relaxed); }
-  /// Whether a message must do without the kernels for now, since `driver::may_wait_for_gpu` advises against a load.
-  [[nodiscard]] bool must_put_off_kernels() const {
-    return !has_loaded_kernels() && !driver::may_wait_for_gpu(context_);
-  }
+  /// Whether a message must do without the kernels for now, because `driver::may_wait_for_gpu` advises against a load.
+  /// From then until they are loaded, `wants_kernels` is true.
+  [[nodiscard]] bool must_put_off_kernels();
+  [[nodiscard]] bool wants_kernels() const { return has_put_off_kernels_ && !has_tried_kernels_; }
   [[nodiscard]] driver::GraphLauncher& graph_launcher() { return graph_launcher_; }
 
   [[nodiscard]] StandbySlots& standby_slots() { return standby_slots_; }
@@ -96,7 +98,7 @@ class ContextState {
   std::uint64_t sentinel_id_ = 0;
   mutable std::atomic<bool> dead_ = false;
   driver::Stream own_stream_;
-  driver::Stream spare_stream_;
+  std::array<driver::Stream, 2> spare_streams_;  ///< By Direction, so that downloads and uploads overlap.
   /// Its destructor calls `alive`, so it must be declared after the sentinel.
   driver::DefaultStream::Lease default_stream_;
   std::atomic<std::uint32_t> report_stamp_ = 0;
@@ -106,6 +108,8 @@ class ContextState {
   std::once_flag kernels_once_;
   std::optional<driver::Kernels> kernels_;
   std::atomic<bool> has_loaded_kernels_ = false;
+  std::atomic<bool> has_tried_kernels_ = false;
+  std::atomic<bool> has_put_off_kernels_ = false;
   std::array<CUfunction, 4> functions_{};  ///< By CopyKernel.
   driver::GraphLauncher graph_launcher_;
   StandbySlots standby_slots_;

@@ -15,7 +15,7 @@ CUstream no_stream() { return CU_STREAM_PER_THREAD; }
 
 /// Calls `copy_alone` for one copy after another for as long as the kernels must be put off, and returns the rest.
 template <class CopyAlone>
-std::span<const Copy> copy_while_kernels_are_put_off(const ContextState& context, std::span<const Copy> copies,
+std::span<const Copy> copy_while_kernels_are_put_off(ContextState& context, std::span<const Copy> copies,
                                                      CopyAlone copy_alone) {
   for (; copies.size() > 1 && context.must_put_off_kernels(); copies = copies.subspan(1)) copy_alone(copies.front());
   return copies;
@@ -131,7 +131,7 @@ driver::BoundStream Engine::own_stream_in(CUcontext context) {
   return {context, state_->resources.state_of(context)->own_stream()};
 }
 
-CUstream Engine::spare_stream_in(CUcontext context) { return state_->resources.state_of(context)->spare_stream(); }
+ContextStateRef Engine::state_of(CUcontext context) { return state_->resources.state_of(context); }
 
 void Engine::copy_and_wait(std::span<const Copy> copies, CUdeviceptr gpu_address) {
   const driver::BoundStream stream = own_stream(gpu_address);
@@ -164,7 +164,8 @@ std::size_t Engine::chunk_size(CUcontext context, std::size_t bytes, std::size_t
   // Calibration pins staging buffers, which a channel does not need afterwards, and an older driver would keep.
   if (bytes > uncalibrated_limit && has_vmm_host_memory()) {
     const ContextStateRef state = state_->resources.state_of(context);
-    most = state_->resources.calibrated_slots({state, state}, bytes, base::Deadline(std::chrono::seconds(1)));
+    if (state_->resources.has_begun_calibration({state, state}) || driver::may_wait_for_gpu(context))
+      most = state_->resources.calibrated_slots({state, state}, bytes, base::Deadline(std::chrono::seconds(1)));
   }
   return fit_slots(bytes, most, room).size;
 }

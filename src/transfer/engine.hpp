@@ -60,7 +60,7 @@ class Engine {
   /// or throws, if the driver should make it after all, as for any copy that is wrong, captured or not made faster.
   [[nodiscard]] bool copy_for_driver(const Copy& copy, CUstream stream, bool synchronous);
 
-  // The copies below serve messages. They load the engine's kernels only if `driver::may_wait_for_gpu` agrees.
+  // The next three serve messages. They load the engine's kernels only if `driver::may_wait_for_gpu` agrees.
 
   /// A batch that is neither checked nor routed: kernels of the stream's context must be able to reach every end.
   void copy_reachable(std::span<const Copy> copies, CUstream stream);
@@ -84,10 +84,11 @@ class Engine {
   /// A stream of the engine's own, which waits for none of the application's, on the GPU that holds `gpu_address`.
   [[nodiscard]] driver::BoundStream own_stream(CUdeviceptr gpu_address);
   [[nodiscard]] driver::BoundStream own_stream_in(CUcontext context);
-  /// The stream that messages share for as long as they cannot make their own.
-  [[nodiscard]] CUstream spare_stream_in(CUcontext context);
-  /// Makes a batch of copies on the engine's own stream, and waits for them.
+  /// Makes a batch of copies on that stream, and waits for them. It too may put off loading the kernels.
   void copy_and_wait(std::span<const Copy> copies, CUdeviceptr gpu_address);
+
+  /// What the engine keeps in a context. It is made at the first call.
+  [[nodiscard]] std::shared_ptr<ContextState> state_of(CUcontext context);
 
   /// Loads the engine's kernels into a context now, since that waits for every kernel that is running there. The
   /// context does not count as used yet. Returns false if this driver cannot load them.
@@ -105,7 +106,8 @@ class Engine {
   [[nodiscard]] std::shared_ptr<PinnedBlock> pin(std::span<std::byte> memory, CUcontext context);
 
   /// The best size for the chunks in which a message of `bytes` leaves a context's GPU through `room` bytes of pinned
-  /// memory. The first long message calibrates, for a second at most, where the memory for that can be given back.
+  /// memory. The first long message calibrates, for a second at most, where the memory for that can be given back and
+  /// `driver::may_wait_for_gpu` agrees.
   [[nodiscard]] std::size_t chunk_size(CUcontext context, std::size_t bytes, std::size_t room);
 
   /// Gives a stream its context, by the rule of `bind_stream` in call.hpp, for a call that names one buffer.

@@ -122,6 +122,12 @@ SlotLayout Resources::calibrated_slots(const ContextPair& contexts, std::size_t 
   return entry->second.value_or(default_slots);
 }
 
+bool Resources::has_begun_calibration(const ContextPair& contexts) {
+  PerGpu& gpu = gpus_.at(contexts.src->device());
+  const std::lock_guard lock(gpu.mutex);
+  return gpu.slots_to.contains(contexts.dst->device());
+}
+
 void Resources::calibrate(const ContextPair& contexts, const base::Deadline& deadline) {
   PerGpu& gpu = gpus_.at(contexts.src->device());
   std::unique_lock lock(gpu.mutex);

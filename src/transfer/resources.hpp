@@ -47,6 +47,7 @@ class Resources {
   /// to calibrate. If the buffers are busy at that moment, the default slots are used until `calibrate` is called.
   [[nodiscard]] SlotLayout calibrated_slots(const ContextPair& contexts, std::size_t bytes,
                                             const base::Deadline& deadline = base::Deadline::never());
+  [[nodiscard]] bool has_begun_calibration(const ContextPair& contexts);
   /// Finds those slots, unless they are known.
   void calibrate(const ContextPair& contexts, const base::Deadline& deadline = base::Deadline::never());
 

@@ -131,6 +131,61 @@ TEST(HangingLink, IsNoticedWithoutAnyCall) {
   });
 }
 
+TEST(HangingLink, IsNoticedWithoutLoadingKernelsOrMakingStreams) {
+  in_new_processes(
+      [](End& end) {
+        // The background thread makes the first copy. On a real GPU, a load would then wait for that copy.
+        const Buffer& buffer = lasting_buffer(end);
+        static_cast<void>(end.engine.state_of(end.context.get()));
+        simulator()->reset();
+        if (!end.first) end.meet();
+        const OperationRef operation = start_first_to_second(end, buffer);
+        if (end.first) end.meet();
+        EXPECT_TRUE(base::Deadline(60s).wait_for([&] { return operation->done.load(); }));
+        EXPECT_TRUE(is_lost(end, operation));
+        EXPECT_EQ(simulator()->calls("cuModuleLoadData") + simulator()->calls("cuStreamCreateWithPriority"), 0U);
+      },
+      {.two_gpus = false});
+}
+
+TEST(HangingLink, IsNoticedWhileTheDefaultStreamIsBusy) {
+  in_new_processes([](End& end) {
+    const Buffer& buffer = lasting_buffer(end);
+    transfer::Gate gate;
+    gate.hold(driver::BoundStream{end.context.get(), nullptr});
+    EXPECT_TRUE(is_lost(end, start_first_to_second(end, buffer)));
+    EXPECT_FALSE(gate.is_open());
+    EXPECT_EQ(reported(), end.first ? one_link(0, 1) : Links{});
+  });
+}
+
+TEST(HangingLink, OnTheSpareStreamHoldsUpNoLaterChannel) {
+  in_new_processes([](End& end) {
+    const Buffer& lost = lasting_buffer(end);
+    const Buffer& other = lasting_buffer(end);
+    const auto in_background = [](const OperationRef& operation) {
+      EXPECT_TRUE(base::Deadline(60s).wait_for([&] { return operation->done.load(); }));
+      return operation;
+    };
+    if (!end.first) end.meet();
+    const OperationRef hanging = start_first_to_second(end, lost);
+    if (end.first) end.meet();
+    EXPECT_TRUE(is_lost(end, in_background(hanging)));
+
+    const std::string name = fmt::format("later-{}", end.first ? ::getpid() : ::getppid());
+    const base::Deadline deadline(60s);
+    auto& staged = make_lasting<Channel>(
+        end.first ? Connection::listen(name, deadline) : Connection::connect(name, deadline), end.engine,
+        Arrangement{.force = transfer::Force::staged, .adjust = shorten_and_record}.options());
+    if (!end.first) end.meet();
+    const OperationRef later = end.first ? staged.start_send(other.at(), mib, std::nullopt)
+                                         : staged.start_receive(other.at(), mib, std::nullopt);
+    if (end.first) end.meet();
+    EXPECT_EQ(in_background(later)->error, nullptr);
+    end.meet();
+  });
+}
+
 void leave_early(bool first_leaves, const std::function<void(End&, Operation&)>& leave) {
   in_new_processes([&](End& end) {
     const OperationRef operation = start_first_to_second(end, lasting_buffer(end));

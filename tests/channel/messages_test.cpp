@@ -94,6 +94,7 @@ TEST_P(EveryWay, MessagesInFlightTogetherMoveInFewCalls) {
   if (simulator() == nullptr) GTEST_SKIP() << "counts the simulator's calls";
   both([](End& end) {
     const Buffer buffer = end.buffer(mib);
+    end.engine.preload(end.context.get());  // The background thread may make the first copies, and loads no kernels.
     pass_all_at_once(end, buffer, 4 * kib, 4 * kib);
     EXPECT_LT(simulator()->calls("cuLaunchKernel") + simulator()->calls("cuMemcpyAsync"), 128U);
     simulator()->reset();

@@ -32,19 +32,18 @@ class Unmapping : public testing::Test {
 
   const driver::Context context = driver::retain_primary_context(0);
   const driver::BoundStream default_stream{context.get(), nullptr};
-  const Unmapper::Mapping small{context.get(), 1, 8};
   transfer::Engine engine{{}};
-  const EngineSource source = [this]() -> auto& { return engine; };
+  const Unmapper::Mapping small{engine.state_of(context.get()), 1, 8};
 };
 
 TEST_F(Unmapping, WaitsForAnIdleDefaultStreamAndAllowsNewMappingsMeanwhileUpToALimit) {
-  Unmapper unmapper(source, 1h);
+  Unmapper unmapper(1h);
   transfer::Gate gate;
   gate.hold(default_stream);
   EXPECT_TRUE(unmapper.make_way_for_mapping());
   unmapper.close(small);
   EXPECT_TRUE(unmapper.make_way_for_mapping());
-  unmapper.close({context.get(), 2, Unmapper::most_bytes_put_off});
+  unmapper.close({small.context, 2, Unmapper::most_bytes_put_off});
   EXPECT_FALSE(unmapper.make_way_for_mapping());
   EXPECT_TRUE(looks_again());
   EXPECT_EQ(closes(), 0U);
@@ -54,29 +53,40 @@ TEST_F(Unmapping, WaitsForAnIdleDefaultStreamAndAllowsNewMappingsMeanwhileUpToAL
 }
 
 TEST_F(Unmapping, OnceOverdueGoesAheadOnADefaultStreamThatIsBusyButNotOnOneThatIsStuck) {
-  Unmapper unmapper(source, 0s);
+  Unmapper unmapper(0s);
   transfer::Gate later;
   transfer::Gate earlier;
   earlier.hold(default_stream);
   EXPECT_TRUE(unmapper.make_way_for_mapping());
-  unmapper.close(small);
+  for (int count = 0; count < 3; ++count) unmapper.close(small);
   EXPECT_TRUE(looks_again());
   EXPECT_EQ(closes(), 0U);
   later.hold(default_stream);
   earlier.open();
-  EXPECT_TRUE(closes_reach(1));
+  EXPECT_TRUE(closes_reach(3));
   EXPECT_FALSE(later.is_open());
   later.open();
 }
 
 TEST_F(Unmapping, IsNotPutOffAtTheEnd) {
-  Unmapper unmapper(source, 1h);
+  Unmapper unmapper(1h);
   transfer::Gate gate;
   gate.hold(default_stream);
   EXPECT_TRUE(unmapper.make_way_for_mapping());
   unmapper.close(small);
   unmapper.finish();
   EXPECT_TRUE(closes_reach(1));
+}
+
+TEST_F(Unmapping, LeavesOutTheMappingsOfAContextThatHasGone) {
+  {
+    Unmapper unmapper;
+    EXPECT_TRUE(unmapper.make_way_for_mapping());
+    const transfer::ContextStateRef gone = engine.state_of(driver::create_context(0).get());
+    unmapper.close({gone, 2, 8});
+    unmapper.close(small);
+  }
+  EXPECT_EQ(closes(), 1U);
 }
 
 }  // namespace

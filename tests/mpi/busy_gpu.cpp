@@ -1,6 +1,6 @@
-// Some of the driver's calls wait for all work on the GPU: loading a kernel, making a stream, and closing a mapping.
-// The layer makes none while the default stream is busy, since that work may be waiting for a message. A real GPU shows
-// such a call by the gate's timeout, and the simulator counts it.
+// Some of the driver's calls can wait for all work on the GPU: loading a kernel, making a stream, and closing a
+// mapping. The layer puts them off while the default stream is busy, since that work may be waiting for a message. The
+// simulator counts those calls. On a real GPU, one that does wait makes the gate time out.
 #include <optional>
 #include <thread>
 
@@ -47,7 +47,7 @@ class BusyGpu : public Job {
   void pass_while_busy(int busy_rank) const {
     constexpr int short_messages = 70;
     constexpr int short_bytes = 64;
-    constexpr int long_bytes = 1'000'000;
+    constexpr int long_bytes = 9'000'000;
     const Kind kind = kind_for(busy_rank);
     const Memory series(kind, std::size_t{short_messages} * short_bytes, rank);
     const Memory whole(kind, long_bytes, rank);
@@ -111,6 +111,11 @@ TEST_F(BusyGpu, HoldsUpNoMessageWhileAFreedBufferWaitsToBeUnmapped) {
   MPI_Wait(&request, MPI_STATUS_IGNORE);
   work.reset();
   EXPECT_TRUE(rank != 1 || lasting.holds(0));
+  if (rank == 0 && simulator() != nullptr)
+    EXPECT_TRUE(base::Deadline(std::chrono::seconds(60)).wait_for([] {
+      return simulator()->calls("cuIpcCloseMemHandle") == 1;
+    }));
+  PMPI_Barrier(comm);
 }
 
 // The layer cannot see work on a non-blocking stream, so it must not unmap a live buffer just because messages pause.

@@ -121,14 +121,17 @@ TEST_F(OrderingOfASeries, ReceivesWaitOnlyForTheWorkBeforeThem) {
 TEST_F(OrderingOfASeries, UnderMpsTheSenderCopiesWhatArrivesAllAtOnce) {
   if (transfer::simulator() == nullptr || !driver::is_under_mps(0)) GTEST_SKIP() << "needs simulated MPS";
   std::vector<MPI_Request> requests;
-  if (rank != 0) requests = start(late);
-  PMPI_Barrier(comm);
-  transfer::simulator()->reset();
-  if (rank == 0) requests = start(early);
-  PMPI_Barrier(comm);
-  if (rank == 1) finish(requests);
-  PMPI_Barrier(comm);
-  if (rank != 1) finish(requests);
+  // The sender's background thread makes the copies. It has kernels by the second round at the latest.
+  for (int round = 0; round < 2; ++round) {
+    if (rank != 0) requests = start(late);
+    PMPI_Barrier(comm);
+    transfer::simulator()->reset();
+    if (rank == 0) requests = start(early);
+    PMPI_Barrier(comm);
+    if (rank == 1) finish(requests);
+    PMPI_Barrier(comm);
+    if (rank != 1) finish(requests);
+  }
   EXPECT_TRUE(rank != 0 || transfer::simulator()->calls("cuLaunchKernel") > 0);
   EXPECT_TRUE(rank != 1 || late.holds(1));
 }

@@ -93,39 +93,31 @@ void CopyQueue::launch() {
 /// The context must be current. A kernel of ordinary priority would wait until the application's had started its last
 /// block, so the streams are urgent ones.
 void CopyQueue::ContextStreams::make_streams() {
-  if (!probe.stream) probe.stream = driver::make_urgent_stream();
-  while (streams.size() < streams_per_context) streams.push_back(driver::make_urgent_stream());
+  if (has_streams()) return;
+  for (driver::Stream& stream : streams) stream = driver::make_urgent_stream();
+  probe.stream = driver::make_urgent_stream();
 }
 
 /// The batch's context must be current.
 void CopyQueue::choose_stream(Batch& batch, std::size_t index) {
   ContextStreams& own = contexts_[batch.context];
-  if (own.streams.empty() && driver::may_wait_for_gpu(batch.context)) own.make_streams();
-  batch.shares_stream = own.streams.empty();
-  batch.stream = batch.shares_stream ? engine_().spare_stream_in(batch.context) : own.streams.at(index).get();
-  has_put_off_set_up_ = has_put_off_set_up_ || batch.shares_stream;
+  if (!own.state) own.state = engine_().state_of(batch.context);
+  // After a hang, the spare stream may be the one that is stuck.
+  if (!own.has_streams() && (is_marked_hung(own.state->device()) || driver::may_wait_for_gpu(batch.context)))
+    own.make_streams();
+  batch.shares_stream = !own.has_streams();
+  batch.stream = batch.shares_stream ? own.state->spare_stream(direction_) : own.streams.at(index).get();
+  if (batch.shares_stream) set_up_put_off_in_ = batch.context;
 }
 
-void CopyQueue::note_need_of_kernels(CUcontext context) {
-  using enum ContextStreams::Kernels;
-  ContextStreams& own = contexts_.at(context);
-  if (own.kernels == settled) return;
-  own.kernels = engine_().has_loaded_kernels(context) ? settled : wanted;
-  has_put_off_set_up_ = has_put_off_set_up_ || own.kernels == wanted;
-}
-
-void CopyQueue::set_up_if_safe(CUcontext context) try {
-  const auto found = contexts_.find(context);
-  if (found == contexts_.end() || !driver::may_wait_for_gpu(context)) return;
+void CopyQueue::set_up_if_safe() try {
+  ContextStreams& own = contexts_.at(set_up_put_off_in_);
+  // A load would wait for the copy that hangs.
+  if (is_marked_hung(own.state->device()) || !driver::may_wait_for_gpu(set_up_put_off_in_)) return;
   const driver::RelaxedCapture relaxed;
-  const driver::ContextScope scope(context);
-  ContextStreams& own = found->second;
+  const driver::ContextScope scope(std::exchange(set_up_put_off_in_, nullptr));
   own.make_streams();
-  if (own.kernels == ContextStreams::Kernels::wanted) {
-    engine_().preload(context);
-    own.kernels = ContextStreams::Kernels::settled;
-  }
-  has_put_off_set_up_ = false;
+  if (own.state->wants_kernels()) engine_().preload(own.state->context());
 } catch (const driver::CudaError&) {  // NOLINT(bugprone-empty-catch): the next copy reports it, to both ends.
 }
 
@@ -165,12 +157,15 @@ void CopyQueue::start(Batch& batch) {
   // Chunks of a pipeline must not share the link, or they would all finish late.
   const bool overlap = batch.entries.front().mapping && batches_.size() > 1;
   choose_stream(batch, overlap ? ++ipc_batches_ % streams_per_context : 0);
-  // The driver too may copy with a kernel, but only within a GPU.
-  batch.may_use_kernel = (!plain && std::ranges::count_if(copies_, transfer::suits_table) > 1) ||
-                         std::ranges::any_of(batch.entries, is_within_gpu);
   start_copies(batch, plain);
   if (batch.shares_stream) batch.event = record_event(batch);
-  if (batch.may_use_kernel && !plain) note_need_of_kernels(batch.context);
+
+  const transfer::ContextState& state = *contexts_.at(batch.context).state;
+  if (state.wants_kernels()) set_up_put_off_in_ = batch.context;
+  const bool may_use_table =
+      !plain && state.has_loaded_kernels() && std::ranges::count_if(copies_, transfer::suits_table) > 1;
+  // The driver too may copy with a kernel, but only within a GPU.
+  batch.may_use_kernel = may_use_table || std::ranges::any_of(batch.entries, is_within_gpu);
 }
 
 /// `copies_` must list the batch's copies, and its context must be current. `plain` rules out kernels.
@@ -276,9 +271,7 @@ bool CopyQueue::is_running(Batch& batch) {
 void CopyQueue::launch_probe(Batch& batch) {
   batch.probed = true;
   const driver::ContextScope scope(batch.context);
-  ContextStreams& own = contexts_.at(batch.context);
-  own.make_streams();
-  const KernelProbe& probe = own.probe;
+  const KernelProbe& probe = contexts_.at(batch.context).probe;
   driver::cuda().event_record(probe.before.get(), probe.stream.get());
   engine_().launch_empty_kernel(probe.stream.get());
   driver::cuda().event_record(probe.after.get(), probe.stream.get());
@@ -294,13 +287,17 @@ bool CopyQueue::check_for_hang(bool after_hang) {
   const CUdevice device = batch.entries.front().operation->region.device;
   after_hang = after_hang || is_marked_hung(device);
   const bool running = after_hang || is_running(batch);
-  // A copy that seemed to be running has been seen to wait for the application's work on the default stream. That work
-  // may instead be held up by a real hang, so the time still counts, but more slowly.
-  constexpr int slower_behind_other_work = 12;
+  // Making a probe's stream or loading its kernel now would wait for the copy, perhaps for ever.
+  const auto own = contexts_.find(batch.context);
+  const bool can_probe = batch.may_use_kernel && own->second.has_streams() && own->second.state->has_loaded_kernels();
+  // A copy that seemed to be running has been seen to wait for the application's work on the default stream, and one
+  // that needs a kernel may be waiting for room. The cause may also be a real hang, so the time counts, but more
+  // slowly.
+  constexpr int slower_in_doubt = 12;
   const bool is_in_doubt = running && !after_hang && batch.timer.elapsed() >= hang_limit_ / 10 &&
-                           !driver::is_default_stream_idle(batch.context);
-  const Clock::duration stalled = batch.timer.check(now, running, is_in_doubt ? slower_behind_other_work : 1);
-  if (batch.may_use_kernel && !batch.probed && !after_hang && stalled >= hang_limit_ / 2) {
+                           ((batch.may_use_kernel && !can_probe) || !driver::is_default_stream_idle(batch.context));
+  const Clock::duration stalled = batch.timer.check(now, running, is_in_doubt ? slower_in_doubt : 1);
+  if (can_probe && !batch.probed && !after_hang && stalled >= hang_limit_ / 2) {
     launch_probe(batch);
   } else if (stalled >= hang_limit_) {
     hang_ = after_hang ? Hang::after_another : Hang::own;

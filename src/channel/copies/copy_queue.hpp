@@ -15,6 +15,7 @@
 #include "channel/copies/hangs.hpp"
 #include "channel/copies/mappings.hpp"
 #include "channel/copies/ring.hpp"
+#include "transfer/context_state.hpp"
 
 namespace gpupeer::channel {
 
@@ -38,7 +39,7 @@ class CopyQueue {
  public:
   /// `direction` is that of its copies to or from the ring in host memory.
   CopyQueue(EngineSource engine, transfer::Direction direction, Clock::duration hang_limit)
-      : engine_(std::move(engine)), hang_limit_(hang_limit), expected_(direction) {}
+      : engine_(std::move(engine)), direction_(direction), hang_limit_(hang_limit), expected_(direction) {}
 
   /// Says that copies between this operation's buffer and the ring in host memory are likely to be added within
   /// microseconds. `launch_standby` may then launch a StandbyKernel for them.
@@ -57,7 +58,7 @@ class CopyQueue {
   /// Makes the streams and loads the kernels that earlier copies in this context had to do without, if
   /// `driver::may_wait_for_gpu` agrees. The program's threads call it, since they may never start a copy themselves.
   void catch_up_on_set_up(CUcontext context) {
-    if (has_put_off_set_up_) set_up_if_safe(context);
+    if (context != nullptr && context == set_up_put_off_in_) set_up_if_safe();
   }
 
   /// A long copy is cut into several, so that its progress can be seen. Only the final one keeps `last`.
@@ -78,6 +79,8 @@ class CopyQueue {
     bool any = false;
     for (; !batches_.empty() && has_finished(batches_.front()); batches_.pop_front()) {
       on_finished(std::span<const QueuedCopy>(batches_.front().entries));
+      // A program that overlaps its messages with kernels may have an idle default stream only at this time.
+      if (batches_.size() == 1 && !is_draining_) catch_up_on_set_up(batches_.front().context);
       spare_entries_ = std::move(batches_.front().entries);
       spare_entries_.clear();
       any = true;
@@ -89,7 +92,8 @@ class CopyQueue {
 
   /// Whether the oldest copy has run for the whole limit without finishing. Call it after each `collect`; once true, it
   /// stays true. Time before the copy starts counts only if it may be waiting behind another that hangs: if
-  /// `after_hang` is set, or its GPU is marked as hung. While the default stream is busy, time counts more slowly.
+  /// `after_hang` is set, or its GPU is marked as hung. Time counts more slowly while it is in doubt whether the
+  /// application's work is the cause.
   [[nodiscard]] bool check_for_hang(bool after_hang);
   /// The copy that hangs, unless there is none, or another route or an earlier hang may be to blame.
   [[nodiscard]] const QueuedCopy* cause_of_hang() const;
@@ -118,11 +122,12 @@ class CopyQueue {
     driver::Event after = driver::make_event();
   };
   struct ContextStreams {
-    std::vector<driver::Stream> streams;  ///< Empty until `make_streams` is called.
-    KernelProbe probe;                    ///< Made in advance, since making a stream may wait for one that is stalled.
+    transfer::ContextStateRef state;
+    std::array<driver::Stream, streams_per_context> streams;
+    KernelProbe probe;  ///< Its stream is made with the others, since making one may wait for a copy that hangs.
     std::vector<driver::Event> spare_events;
-    enum class Kernels { not_needed, wanted, settled } kernels = Kernels::not_needed;
 
+    [[nodiscard]] bool has_streams() const { return static_cast<bool>(probe.stream); }
     void make_streams();
   };
   struct Batch {
@@ -148,8 +153,7 @@ class CopyQueue {
 
   void add_whole(QueuedCopy&& entry);
   void choose_stream(Batch& batch, std::size_t index);
-  void note_need_of_kernels(CUcontext context);
-  void set_up_if_safe(CUcontext context);
+  void set_up_if_safe();
   driver::Event record_event(const Batch& batch);
   void list_copies(const Batch& batch, bool for_kernel);
   void start(Batch& batch);
@@ -161,10 +165,11 @@ class CopyQueue {
   void launch_probe(Batch& batch);
 
   EngineSource engine_;
+  transfer::Direction direction_;
   Clock::duration hang_limit_;
   Hang hang_ = Hang::none;
   bool is_draining_ = false;
-  bool has_put_off_set_up_ = false;
+  CUcontext set_up_put_off_in_ = nullptr;  ///< The last context in which a batch did without its streams or kernels.
   std::map<CUcontext, ContextStreams> contexts_;
   ExpectedCopies expected_;
   std::deque<Batch> batches_;

@@ -47,6 +47,7 @@ MappingCache::Ref MappingCache::open(CUcontext context, const BufferHandle& memo
     }
     if (!unmapper_.make_way_for_mapping())
       base::fail(base::ErrorKind::driver, "work on the GPU is holding up an unmapping");
+    const transfer::ContextStateRef state = engine_().state_of(context);
     const driver::ContextScope scope(context);
     CUdeviceptr base = 0;
     driver::cuda().ipc_open_mem_handle(&base, ipc_handle, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS);
@@ -54,7 +55,7 @@ MappingCache::Ref MappingCache::open(CUcontext context, const BufferHandle& memo
     std::size_t size = 0;
     const CUresult result = driver::cuda().mem_get_address_range.attempt(&begin, &size, base);
     auto mapping = std::make_shared<Mapping>(
-        Mapping{decltype(Mapping::base)(base, {&unmapper_, context, size}), memory.gpu, size - (base - begin)});
+        Mapping{decltype(Mapping::base)(base, {&unmapper_, state, size}), memory.gpu, size - (base - begin)});
     if (result != CUDA_SUCCESS) driver::throw_cuda_error("cuMemGetAddressRange", result);
     found = open_.emplace(std::pair(memory.allocation, context), std::move(mapping)).first;
   }

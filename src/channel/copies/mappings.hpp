@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "channel/copies/ring.hpp"
 #include "channel/copies/unmapper.hpp"
 #include "channel/operation.hpp"
 
@@ -49,7 +50,7 @@ class MappingCache {
  public:
   struct Close {
     Unmapper* unmapper;
-    CUcontext context;
+    transfer::ContextStateRef context;
     std::size_t bytes;
     void operator()(CUdeviceptr base) const noexcept { unmapper->close({context, base, bytes}); }
   };
@@ -62,7 +63,7 @@ class MappingCache {
   /// A copy holds on to its mapping, which is closed once neither the cache nor any copy has it.
   using Ref = std::shared_ptr<Mapping>;
 
-  explicit MappingCache(EngineSource engine) : unmapper_(std::move(engine)) {}
+  explicit MappingCache(EngineSource engine) : engine_(std::move(engine)) {}
 
   /// Throws a `driver` error if it cannot be mapped now, and refuses a range that lies outside it.
   [[nodiscard]] Ref open(CUcontext context, const BufferHandle& memory, const CUipcMemHandle& ipc_handle,
@@ -77,6 +78,7 @@ class MappingCache {
   }
 
  private:
+  EngineSource engine_;
   Unmapper unmapper_;
   std::map<std::pair<std::uint64_t, CUcontext>, Ref> open_;
   std::uint64_t uses_ = 0;

@@ -13,21 +13,21 @@ namespace gpupeer::channel {
 namespace {
 
 using namespace std::chrono_literals;
+using base::Clock;
 
 /// Non-blocking streams are not seen. cuCtxRecordEvent would see them, but would spoil any graph capture.
-bool seems_idle(CUcontext context) noexcept {
+bool seems_idle(const transfer::ContextState& context) noexcept {
   try {
-    return driver::is_default_stream_idle(context);
+    return !context.alive() || driver::is_default_stream_idle(context.context());
   } catch (const base::Error&) {
-    return true;  // A context that has failed or gone runs nothing more.
+    return true;  // A context that has failed runs nothing more.
   }
 }
 
 /// Whether the default stream has finished the work that it had at the first call, which sets `mark`.
-bool has_made_progress(const EngineSource& engine, CUcontext context,
-                       std::optional<driver::StreamMark>& mark) noexcept {
+bool has_made_progress(const transfer::ContextState& context, std::optional<driver::StreamMark>& mark) noexcept {
   try {
-    if (!mark) mark.emplace(engine().default_stream_of(context));
+    if (!mark) mark.emplace(context.default_stream());
     return mark->is_passed();
   } catch (const base::Error&) {
     return true;
@@ -57,9 +57,9 @@ bool Unmapper::make_way_for_mapping() {
   if (!thread_.joinable()) thread_ = base::start_thread("gpupeer-unmap", [this] { run(); });
   std::unique_lock lock(mutex_);
   if (!waiting_.empty() && bytes_held_by(waiting_) <= most_bytes_put_off) {
-    CUcontext context = waiting_.front().context;
+    const transfer::ContextStateRef context = waiting_.front().context;
     lock.unlock();
-    if (!seems_idle(context)) return true;
+    if (!seems_idle(*context)) return true;
     lock.lock();
   }
   return wait_briefly_for_closes(lock);
@@ -92,19 +92,26 @@ bool Unmapper::wait_briefly_for_closes(std::unique_lock<std::mutex>& lock) {
   return waiting_.empty();
 }
 
-/// Even the first query follows a pause. The last close may have held up a thread that is about to queue work, and the
-/// query should see that work.
-void Unmapper::wait_for_safe_moment(std::unique_lock<std::mutex>& lock, CUcontext context) {
+/// Returns how many mappings to close now. Overdue ones go together, or each would wait for a round of the program's
+/// work. Even the first query follows a pause: the last close may have held up a thread that is about to queue work,
+/// and the query should see that work.
+std::size_t Unmapper::wait_for_safe_moment(std::unique_lock<std::mutex>& lock) {
+  const transfer::ContextStateRef context = waiting_.front().context;
   std::optional<driver::StreamMark> mark;
-  bool is_safe = false;
-  for (auto pause = 200us; !is_safe; pause = std::min(2 * pause, 20'000us)) {
+  for (auto pause = 200us;; pause = std::min(2 * pause, 20'000us)) {
     changed_.wait_for(lock, pause, [&] { return is_finishing_ || is_urged_; });
-    if (is_finishing_) return;
+    if (is_finishing_) return waiting_.size();
     is_urged_ = false;
     const bool is_overdue = Clock::now() - waiting_since_ >= patience_;
     lock.unlock();
-    is_safe = seems_idle(context) || (is_overdue && has_made_progress(engine_, context, mark));
+    const bool is_idle = seems_idle(*context);
+    const bool has_moved = !is_idle && is_overdue && has_made_progress(*context, mark);
     lock.lock();
+    if (is_idle) return 1;
+    if (!has_moved) continue;
+    waiting_since_ = Clock::now();
+    return std::ranges::find_if(waiting_, [&](const Mapping& each) { return each.context != context; }) -
+           waiting_.begin();
   }
 }
 
@@ -114,15 +121,18 @@ void Unmapper::run() {
   while (true) {
     changed_.wait(lock, [&] { return is_stopping_ || !waiting_.empty(); });
     if (waiting_.empty()) return;
-    const Mapping mapping = waiting_.front();
-    wait_for_safe_moment(lock, mapping.context);
-    lock.unlock();
-    driver::release_in(mapping.context, driver::cuda().ipc_close_mem_handle, mapping.base);
-    lock.lock();
-    waiting_.pop_front();
-    ++closes_;
-    is_held_up_ = false;
-    changed_.notify_all();
+    for (std::size_t count = wait_for_safe_moment(lock); count > 0; --count) {
+      const Mapping mapping = waiting_.front();
+      lock.unlock();
+      // A reset has closed the mapping, and its address may now be another's.
+      if (mapping.context->alive())
+        driver::release_in(mapping.context->context(), driver::cuda().ipc_close_mem_handle, mapping.base);
+      lock.lock();
+      waiting_.pop_front();
+      ++closes_;
+      is_held_up_ = false;
+      changed_.notify_all();
+    }
   }
 }
 

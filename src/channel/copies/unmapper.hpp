@@ -9,14 +9,16 @@
 #include <mutex>
 #include <thread>
 
-#include "channel/copies/ring.hpp"
+#include "base/deadline.hpp"
+#include "base/units.hpp"
+#include "transfer/context_state.hpp"
 
 namespace gpupeer::channel {
 
 class Unmapper {
  public:
   struct Mapping {
-    CUcontext context = nullptr;
+    transfer::ContextStateRef context;
     CUdeviceptr base = 0;
     std::size_t bytes = 0;
   };
@@ -26,8 +28,7 @@ class Unmapper {
 
   /// The peer's freed memory stays taken until it is unmapped, and a default stream may never be idle. So after
   /// `patience`, it is enough that the stream has finished the work that it had at that time.
-  explicit Unmapper(EngineSource engine, Clock::duration patience = std::chrono::seconds(1))
-      : engine_(std::move(engine)), patience_(patience) {}
+  explicit Unmapper(base::Clock::duration patience = std::chrono::seconds(1)) : patience_(patience) {}
   Unmapper(const Unmapper&) = delete;
   Unmapper& operator=(const Unmapper&) = delete;
   /// Waits until all are closed.
@@ -42,15 +43,14 @@ class Unmapper {
 
  private:
   void run();
-  void wait_for_safe_moment(std::unique_lock<std::mutex>& lock, CUcontext context);
+  std::size_t wait_for_safe_moment(std::unique_lock<std::mutex>& lock);
   bool wait_briefly_for_closes(std::unique_lock<std::mutex>& lock);
 
-  EngineSource engine_;
-  Clock::duration patience_;
+  base::Clock::duration patience_;
   std::mutex mutex_;
   std::condition_variable changed_;
-  std::deque<Mapping> waiting_;      ///< The first is being closed or put off.
-  Clock::time_point waiting_since_;  ///< When `waiting_` stopped being empty.
+  std::deque<Mapping> waiting_;            ///< The first is being closed or put off.
+  base::Clock::time_point waiting_since_;  ///< When `waiting_` stopped being empty, or overdue closes last began.
   std::uint64_t closes_ = 0;
   bool is_urged_ = false;    ///< Somebody is waiting, so the next query of the default stream should come at once.
   bool is_held_up_ = false;  ///< A wait for the next close has timed out, so nobody should wait for it again.

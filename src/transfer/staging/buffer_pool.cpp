@@ -149,7 +149,8 @@ BufferLease::~BufferLease() {
 }
 
 EngineStream BufferLease::fork(const ContextStateRef& context) {
-  EngineStream forked(context, pool_.streams_in(*context)[place_in_pool()].stream.get());
+  EngineStream forked(context, stream_for_fork_ != nullptr ? stream_for_fork_
+                                                           : pool_.streams_in(*context)[place_in_pool()].stream.get());
   forks_.at(fork_count_++) = forked.stream;
   forked.wait_for(caller_, events_in(*caller_.state).ordering_event.get());
   return forked;

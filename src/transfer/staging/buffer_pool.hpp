@@ -112,6 +112,8 @@ class BufferLease {
   /// The buffer's own stream in a context, made to wait for the work that is now on the caller's stream. It may be
   /// called twice at most.
   [[nodiscard]] EngineStream fork(const ContextStateRef& context);
+  /// Makes `fork` take this stream in place of the buffer's own. It must belong to the context that `fork` is given.
+  void use_for_fork(CUstream stream) { stream_for_fork_ = stream; }
   /// The caller's stream if it belongs to that context, or else `fork`.
   [[nodiscard]] EngineStream stream_in(const ContextStateRef& context);
   /// Makes the caller's stream wait for the work that is now on a forked one.
@@ -134,6 +136,7 @@ class BufferLease {
   std::uint64_t stream_id_;
   Buffer* buffer_ = nullptr;
   PinnedRef memory_;
+  CUstream stream_for_fork_ = nullptr;
   std::array<CUstream, 2> forks_{};
   std::size_t fork_count_ = 0;
 };

@@ -69,6 +69,11 @@ std::optional<SlotLayout> calibrate_slots(const ContextPair& contexts, StagingBu
                                           const base::Deadline& deadline) {
   const TraceRange range("gpupeer: calibration");
   if (contexts.dst->scratch() == 0 || contexts.src->scratch() == 0) return default_slots;
+  // A process that only passes messages never needs the streams of all the staging buffers.
+  const driver::Stream filling = [&] {
+    const driver::ContextScope scope(contexts.src->context());
+    return driver::make_stream();
+  }();
   const driver::ContextScope scope(contexts.dst->context());
   const driver::Event start = driver::make_event(CU_EVENT_DEFAULT);
   const driver::Event stop = driver::make_event(CU_EVENT_DEFAULT);
@@ -76,6 +81,7 @@ std::optional<SlotLayout> calibrate_slots(const ContextPair& contexts, StagingBu
     BufferLease lease({pool, contexts.src}, {contexts.dst, contexts.dst->own_stream()}, largest_buffer,
                       FirstUse::stream);
     if (!lease || lease.bytes() < largest_buffer) return std::nullopt;
+    lease.use_for_fork(filling.get());
     return time_steady_flow(contexts, lease, slots, start, stop, deadline);
   });
 }
