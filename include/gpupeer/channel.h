@@ -35,7 +35,6 @@
  * while the default stream is busy, the 5 s become about a minute. After one hang on a GPU,
  * the process's other copies there get 5 s whether they start or not. Two hangs are not detected: a copy that never
  * starts because another program has hung the GPU, and a staged copy in memory that could not be pinned.
- * While the default stream is busy, the limit is about a minute, since the copy may be queued behind that work.
  *
  * Fork. A channel belongs to the process that opened it. A forked child may release its copies of the channel and the
  * requests, or exit, with no effect on the parent or the peer. Starting or waiting for an operation there fails with

@@ -99,7 +99,7 @@ OperationRef Channel::start(std::deque<OperationRef>& queue, CUdeviceptr address
 
   const std::lock_guard lock(mutex_);
   if (failure_) std::rethrow_exception(failure_);
-  endpoint_->catch_up_on_set_up(*operation);
+  endpoint_->set_up_for(*operation);
   queue.push_back(operation);
   // Copies are left for later, so that messages started together move together.
   if (&queue == &sends_) advance([&] { return offer_ready(); });

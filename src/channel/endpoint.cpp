@@ -17,6 +17,7 @@ OperationRef make_operation(CUdeviceptr address, std::size_t bytes, transfer::En
 Endpoint::Endpoint(const Connection& connection, const EngineSource& engine, const ChannelOptions& options,
                    RingSendEnds ring_send_ends)
     : connection_(connection),
+      engine_(engine),
       on_hang_(options.on_hang),
       ring_send_ends_(ring_send_ends),
       methods_(options, connection_),
@@ -33,6 +34,12 @@ Endpoint::Endpoint(const Connection& connection, const EngineSource& engine, con
 std::exception_ptr Endpoint::too_long(std::size_t bytes, std::size_t room) {
   return make_error(base::ErrorKind::bad_input,
                     fmt::format("a message of {} bytes was dropped, as its receiver had room for {}", bytes, room));
+}
+
+void Endpoint::make_state_in(CUcontext context) try {
+  static_cast<void>(engine_().state_of(context));
+  known_context_ = context;
+} catch (const driver::CudaError&) {  // NOLINT(bugprone-empty-catch): the first copy reports it, to both ends.
 }
 
 void Endpoint::post(const ControlMessage& message) {
@@ -114,6 +121,8 @@ bool Endpoint::poll() {
   outward_.launch_if_many();
   any = collect_outward_copies() || any;
   any = collect_inward_copies() || any;
+  // A program that overlaps its messages with kernels may have an idle default stream only when they end.
+  if (any) catch_up_on_set_up();
   if (outward_.check_for_hang(false) || inward_.check_for_hang(false))
     base::fail(base::ErrorKind::closed, "the channel was closed, as a copy hangs on the GPU");
   return any;

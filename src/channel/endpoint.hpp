@@ -102,10 +102,11 @@ class Endpoint {
   /// Starts the copies that have become possible, together, and wakes the peer if anything was posted.
   void flush();
 
-  /// The program's threads call it with each new operation. See CopyQueue::catch_up_on_set_up.
-  void catch_up_on_set_up(const Operation& operation) {
-    outward_.catch_up_on_set_up(operation.context);
-    inward_.catch_up_on_set_up(operation.context);
+  /// The program's threads call it with each new operation. It does the set-up that a background thread must not do,
+  /// since they may never start a copy themselves.
+  void set_up_for(const Operation& operation) {
+    if (operation.context != nullptr && operation.context != known_context_) make_state_in(operation.context);
+    catch_up_on_set_up();
   }
 
   /// Whether progress can come from the GPU, which sends no notification.
@@ -143,6 +144,12 @@ class Endpoint {
 
   [[nodiscard]] static std::exception_ptr too_long(std::size_t bytes, std::size_t room);
   [[nodiscard]] std::size_t open_offers() const { return offer_ids - free_offer_ids_.size(); }
+  void make_state_in(CUcontext context);
+  void catch_up_on_set_up() {
+    if (copying()) return;  // A load would wait for those copies, and nobody could then notice if one hangs.
+    outward_.catch_up_on_set_up();
+    inward_.catch_up_on_set_up();
+  }
   void post(const ControlMessage& message);
   BufferHandle share(const Operation& operation, CUipcMemHandle& ipc_handle);
   void handle(const ControlMessage& message);
@@ -176,6 +183,8 @@ class Endpoint {
   void finish_send(std::uint32_t offer_id, std::exception_ptr error = nullptr);
 
   const Connection& connection_;
+  EngineSource engine_;
+  CUcontext known_context_ = nullptr;  ///< The engine has its state there.
   decltype(ChannelOptions::on_hang) on_hang_;
   RingSendEnds ring_send_ends_;
   MethodChooser methods_;

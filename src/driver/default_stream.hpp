@@ -85,7 +85,8 @@ void wait_for_default_stream(CUcontext context);
 
 /// Whether this is a good time to make a stream or to load a kernel. Either can wait for all work on the GPU, and the
 /// program's work may be waiting for a message. So the default stream must be idle, and the caller must be one of the
-/// program's own threads. Unless the program has others that use CUDA, no more work can then be queued meanwhile.
+/// program's own threads. Unless the program has others that use CUDA, no more work can then be queued meanwhile. While
+/// a blocking stream is being captured, the default stream cannot be asked, and counts as idle.
 [[nodiscard]] bool may_wait_for_gpu(CUcontext context);
 
 }  // namespace gpupeer::driver

@@ -172,7 +172,7 @@ class SharedMemoryGroup final : public ProcessGroup {
       used_peers_.push_back(peer.get());
     }
     uses_gpu_ = uses_gpu_ || operation.context != nullptr;
-    if (!peer->has_failed()) peer->endpoint().catch_up_on_set_up(operation);
+    if (!peer->has_failed()) peer->endpoint().set_up_for(operation);
     ensure_progress();
     return *peer;
   }

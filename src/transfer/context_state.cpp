@@ -81,19 +81,27 @@ CUfunction ContextState::kernel(CopyKernel which) {
   std::call_once(kernels_once_, [&] {
     const auto names = {"gpupeer_copy_table", "gpupeer_copy_and_report", "gpupeer_copy_quads", "gpupeer_copy_on_order"};
     const driver::ContextScope scope(context_);
+    // Making a stream can wait for the GPU just as the load does.
+    for (StandbySlot& slot : standby_slots_.slots) slot.stream = driver::make_urgent_stream();
     kernels_ = driver::Kernels(copy_kernel_ptx, names);
     has_tried_kernels_ = true;
     if (kernels_->failure()) return;
     std::ranges::transform(names, functions_.begin(), [&](const char* name) { return kernels_->get(name); });
-    // Making a stream can wait for the GPU just as the load did.
-    for (StandbySlot& slot : standby_slots_.slots) slot.stream = driver::make_urgent_stream();
     has_loaded_kernels_ = true;
   });
   return functions_.at(static_cast<std::size_t>(which));
 }
 
+bool ContextState::may_set_up() const {
+  if (!driver::may_wait_for_gpu(context_)) return false;
+  const driver::ContextScope scope(context_);
+  const driver::RelaxedCapture relaxed;
+  return std::ranges::all_of(spare_streams_,
+                             [](const driver::Stream& stream) { return driver::is_idle(stream.get()); });
+}
+
 bool ContextState::must_put_off_kernels() {
-  if (has_tried_kernels_.load(std::memory_order_relaxed) || driver::may_wait_for_gpu(context_)) return false;
+  if (has_tried_kernels_.load(std::memory_order_relaxed) || may_set_up()) return false;
   has_put_off_kernels_ = true;
   return true;
 }

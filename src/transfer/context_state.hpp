@@ -63,8 +63,12 @@ class ContextState {
   /// One of the kernels of copy_kernel.cu, or null if this driver cannot load them. The first call loads them, which
   /// waits for every kernel that is running in the context.
   [[nodiscard]] CUfunction kernel(CopyKernel which);
-  [[nodiscard]] bool has_loaded_kernels() const { return has_loaded_kernels_.load(std::memory_order_relaxed); }
-  /// Whether a message must do without the kernels for now, because `driver::may_wait_for_gpu` advises against a load.
+  [[nodiscard]] bool has_loaded_kernels() const { return has_loaded_kernels_.load(std::memory_order_acquire); }
+  /// Whether a message may now make a stream, load kernels or calibrate. Each of those can wait for all work on the
+  /// GPU. So `driver::may_wait_for_gpu` must agree, and the spare streams must be idle, since a copy on one may be
+  /// hanging.
+  [[nodiscard]] bool may_set_up() const;
+  /// Whether a message must do without the kernels for now, because they are not loaded and `may_set_up` says no.
   /// From then until they are loaded, `wants_kernels` is true.
   [[nodiscard]] bool must_put_off_kernels();
   [[nodiscard]] bool wants_kernels() const { return has_put_off_kernels_ && !has_tried_kernels_; }

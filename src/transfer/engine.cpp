@@ -164,7 +164,7 @@ std::size_t Engine::chunk_size(CUcontext context, std::size_t bytes, std::size_t
   // Calibration pins staging buffers, which a channel does not need afterwards, and an older driver would keep.
   if (bytes > uncalibrated_limit && has_vmm_host_memory()) {
     const ContextStateRef state = state_->resources.state_of(context);
-    if (state_->resources.has_begun_calibration({state, state}) || driver::may_wait_for_gpu(context))
+    if (state_->resources.has_begun_calibration({state, state}) || state->may_set_up())
       most = state_->resources.calibrated_slots({state, state}, bytes, base::Deadline(std::chrono::seconds(1)));
   }
   return fit_slots(bytes, most, room).size;

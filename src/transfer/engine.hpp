@@ -60,7 +60,7 @@ class Engine {
   /// or throws, if the driver should make it after all, as for any copy that is wrong, captured or not made faster.
   [[nodiscard]] bool copy_for_driver(const Copy& copy, CUstream stream, bool synchronous);
 
-  // The next three serve messages. They load the engine's kernels only if `driver::may_wait_for_gpu` agrees.
+  // The next three serve messages. They load the engine's kernels only if `ContextState::may_set_up` agrees.
 
   /// A batch that is neither checked nor routed: kernels of the stream's context must be able to reach every end.
   void copy_reachable(std::span<const Copy> copies, CUstream stream);
@@ -107,7 +107,7 @@ class Engine {
 
   /// The best size for the chunks in which a message of `bytes` leaves a context's GPU through `room` bytes of pinned
   /// memory. The first long message calibrates, for a second at most, where the memory for that can be given back and
-  /// `driver::may_wait_for_gpu` agrees.
+  /// `ContextState::may_set_up` agrees.
   [[nodiscard]] std::size_t chunk_size(CUcontext context, std::size_t bytes, std::size_t room);
 
   /// Gives a stream its context, by the rule of `bind_stream` in call.hpp, for a call that names one buffer.

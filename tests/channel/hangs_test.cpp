@@ -134,13 +134,15 @@ TEST(HangingLink, IsNoticedWithoutAnyCall) {
 TEST(HangingLink, IsNoticedWithoutLoadingKernelsOrMakingStreams) {
   in_new_processes(
       [](End& end) {
-        // The background thread makes the first copy. On a real GPU, a load would then wait for that copy.
+        // The background thread makes the first copy. On a real GPU, a load would then wait for that copy, whether the
+        // probe or the program's next call made it.
         const Buffer& buffer = lasting_buffer(end);
-        static_cast<void>(end.engine.state_of(end.context.get()));
-        simulator()->reset();
         if (!end.first) end.meet();
         const OperationRef operation = start_first_to_second(end, buffer);
+        simulator()->reset();
         if (end.first) end.meet();
+        wait_for_the_copy(end);
+        if (end.first) end.start_receive(buffer, 1);
         EXPECT_TRUE(base::Deadline(60s).wait_for([&] { return operation->done.load(); }));
         EXPECT_TRUE(is_lost(end, operation));
         EXPECT_EQ(simulator()->calls("cuModuleLoadData") + simulator()->calls("cuStreamCreateWithPriority"), 0U);

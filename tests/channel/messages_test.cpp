@@ -346,7 +346,6 @@ TEST_F(ChannelRoutes, TheBackgroundThreadLeavesStreamsAndKernelsToTheProgramsNex
                                  for (int round = 0; round < 2; ++round) end.finish(end.start_send(buffer, mib));
                                  return;
                                }
-                               static_cast<void>(end.engine.own_stream_in(end.context.get()));
                                const OperationRef first = end.start_receive(buffer, mib);
                                simulator()->reset();
                                end.meet();

@@ -103,8 +103,7 @@ void CopyQueue::choose_stream(Batch& batch, std::size_t index) {
   ContextStreams& own = contexts_[batch.context];
   if (!own.state) own.state = engine_().state_of(batch.context);
   // After a hang, the spare stream may be the one that is stuck.
-  if (!own.has_streams() && (is_marked_hung(own.state->device()) || driver::may_wait_for_gpu(batch.context)))
-    own.make_streams();
+  if (!own.has_streams() && (is_marked_hung(own.state->device()) || own.state->may_set_up())) own.make_streams();
   batch.shares_stream = !own.has_streams();
   batch.stream = batch.shares_stream ? own.state->spare_stream(direction_) : own.streams.at(index).get();
   if (batch.shares_stream) set_up_put_off_in_ = batch.context;
@@ -113,7 +112,7 @@ void CopyQueue::choose_stream(Batch& batch, std::size_t index) {
 void CopyQueue::set_up_if_safe() try {
   ContextStreams& own = contexts_.at(set_up_put_off_in_);
   // A load would wait for the copy that hangs.
-  if (is_marked_hung(own.state->device()) || !driver::may_wait_for_gpu(set_up_put_off_in_)) return;
+  if (is_marked_hung(own.state->device()) || !own.state->alive() || !own.state->may_set_up()) return;
   const driver::RelaxedCapture relaxed;
   const driver::ContextScope scope(std::exchange(set_up_put_off_in_, nullptr));
   own.make_streams();

@@ -55,10 +55,10 @@ class CopyQueue {
   /// Clears `awaits_source` in an operation's copy. Returns false if it has no such copy.
   [[nodiscard]] bool note_complete_source(const OperationRef& operation);
 
-  /// Makes the streams and loads the kernels that earlier copies in this context had to do without, if
-  /// `driver::may_wait_for_gpu` agrees. The program's threads call it, since they may never start a copy themselves.
-  void catch_up_on_set_up(CUcontext context) {
-    if (context != nullptr && context == set_up_put_off_in_) set_up_if_safe();
+  /// Makes the streams and loads the kernels that earlier copies had to do without, if `ContextState::may_set_up`
+  /// agrees.
+  void catch_up_on_set_up() {
+    if (set_up_put_off_in_ != nullptr) set_up_if_safe();
   }
 
   /// A long copy is cut into several, so that its progress can be seen. Only the final one keeps `last`.
@@ -79,8 +79,6 @@ class CopyQueue {
     bool any = false;
     for (; !batches_.empty() && has_finished(batches_.front()); batches_.pop_front()) {
       on_finished(std::span<const QueuedCopy>(batches_.front().entries));
-      // A program that overlaps its messages with kernels may have an idle default stream only at this time.
-      if (batches_.size() == 1 && !is_draining_) catch_up_on_set_up(batches_.front().context);
       spare_entries_ = std::move(batches_.front().entries);
       spare_entries_.clear();
       any = true;
