@@ -32,9 +32,9 @@
  *
  * A long message moves in pieces of 32 MiB, or 512 MiB within a GPU, and each has its own 5 s. Time does not count
  * while a copy waits for the caller's streams or kernels, or while the process is suspended. Where that is in doubt, as
- * while the default stream is busy, the 5 s become about a minute. After one hang on a GPU,
- * the process's other copies there get 5 s whether they start or not. Two hangs are not detected: a copy that never
- * starts because another program has hung the GPU, and a staged copy in memory that could not be pinned.
+ * while the default stream is busy, the 5 s become about a minute. After one hang on a GPU, the process's other copies
+ * there get 5 s whether they start or not. Two hangs are not detected: a copy that never starts because another program
+ * has hung the GPU, and a staged copy in memory that could not be pinned.
  *
  * Fork. A channel belongs to the process that opened it. A forked child may release its copies of the channel and the
  * requests, or exit, with no effect on the parent or the peer. Starting or waiting for an operation there fails with
