@@ -221,6 +221,9 @@ TEST(HangingLink, BatchThatAKernelCopiesIsLostAsAWhole) {
   in_new_processes([](End& end) {
     const Buffer& buffer = lasting_buffer(end);
     const transfer::TestStream& stream = make_lasting<transfer::TestStream>(end.context.get());
+    // The background thread may start the batch, so the receiver must have its kernels and streams by then.
+    ASSERT_TRUE(end.engine.preload(end.context.get()));
+    end.pass(end.first, end.first ? lasting_buffer(end, Kind::pageable) : buffer, kib, 1);
     // The receiver pulls, and a gate makes all its receives ready at the same moment.
     const Buffer& into = lasting_buffer(end, Kind::pool);
     transfer::Gate gate;

@@ -225,13 +225,18 @@ class RequestsWithAHandler : public Job {
 
   // NOLINTNEXTLINE(cert-dcl50-cpp): MPI gives a handler this type.
   static void call_mpi(MPI_Comm* /*comm*/, int* /*error*/, ...) {
+    ++errors_handled;
     MPI_Barrier(MPI_COMM_SELF);
     if (to_cancel != nullptr) MPI_Cancel(std::exchange(to_cancel, nullptr));
   }
   static inline MPI_Request* to_cancel = nullptr;
+  static inline int errors_handled = 0;
 
   /// The second of three receives is truncated, and the third has its tag. The first one's message comes first or last.
   void expect_only_the_second_to_fail(bool in_order) const {
+    // MPICH 5 returns success once a program's own handler has had the error.
+    const bool returns_handled_errors = PMPI_Send(nullptr, -1, MPI_BYTE, 0, 0, comm) != MPI_SUCCESS;
+    errors_handled = 0;
     const std::array<Memory, 3> memory{{{Kind::device, bytes}, {Kind::device, bytes}, {Kind::device, bytes}}};
     std::array<MPI_Request, 3> requests{MPI_REQUEST_NULL, MPI_REQUEST_NULL, MPI_REQUEST_NULL};
     for (std::size_t index = 0; rank == 1 && index < requests.size(); ++index)
@@ -245,7 +250,9 @@ class RequestsWithAHandler : public Job {
     if (!in_order) send(Kind::device, bytes, 1, 1);
     if (rank != 1) return;
     EXPECT_EQ(MPI_Wait(&requests.at(0), MPI_STATUS_IGNORE), MPI_SUCCESS);
-    EXPECT_EQ(class_of(MPI_Wait(&requests.at(1), MPI_STATUS_IGNORE)), MPI_ERR_TRUNCATE);
+    EXPECT_EQ(class_of(MPI_Wait(&requests.at(1), MPI_STATUS_IGNORE)),
+              returns_handled_errors ? MPI_ERR_TRUNCATE : MPI_SUCCESS);
+    EXPECT_EQ(errors_handled, 1);
     MPI_Status status;
     EXPECT_EQ(MPI_Wait(&requests.at(2), &status), MPI_SUCCESS);
     EXPECT_EQ(count_of(status), bytes);
