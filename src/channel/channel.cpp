@@ -192,7 +192,10 @@ void Channel::fail(const std::exception_ptr& error) noexcept {
 bool Channel::wait(const Operation& operation, Clock::time_point deadline) {
   activity_.note_call();
   const auto is_done = [&] { return operation.done.load(std::memory_order_acquire); };
-  if (is_done()) return true;
+  if (is_done()) {
+    if (owner_.is_current()) catch_up();
+    return true;
+  }
   require_owner();
   ++activity_.waiters;
   auto now = Clock::now();
@@ -214,7 +217,16 @@ bool Channel::wait(const Operation& operation, Clock::time_point deadline) {
   }
   --activity_.waiters;
   wake_other_threads();  // Other operations may now be left to the progress thread.
+  catch_up();
   return is_done();
+}
+
+/// Once a wait has returned, the program may start work that a kernel's load must not wait for. So whatever the
+/// progress thread has put off is done before that.
+void Channel::catch_up() {
+  if (!activity_.take_has_run()) return;
+  const std::lock_guard lock(mutex_);
+  if (!failure_) endpoint_->catch_up();
 }
 
 void Channel::give_up(Operation& operation) {

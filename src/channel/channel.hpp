@@ -51,6 +51,7 @@ class Channel {
   bool progress() noexcept;
   bool match();
   bool offer_ready();
+  void catch_up();
   void check_peer();
   void wake_other_threads() const;
   void fail(const std::exception_ptr& error) noexcept;

@@ -122,7 +122,7 @@ bool Endpoint::poll() {
   any = collect_outward_copies() || any;
   any = collect_inward_copies() || any;
   // A program that overlaps its messages with kernels may have an idle default stream only when they end.
-  if (any) catch_up_on_set_up();
+  if (any) catch_up();
   if (outward_.check_for_hang(false) || inward_.check_for_hang(false))
     base::fail(base::ErrorKind::closed, "the channel was closed, as a copy hangs on the GPU");
   return any;

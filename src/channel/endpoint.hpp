@@ -106,7 +106,14 @@ class Endpoint {
   /// since they may never start a copy themselves.
   void set_up_for(const Operation& operation) {
     if (operation.context != nullptr && operation.context != known_context_) make_state_in(operation.context);
-    catch_up_on_set_up();
+    catch_up();
+  }
+  /// Does the set-up and the unmapping that have been put off, if this is a safe moment.
+  void catch_up() {
+    if (copying()) return;  // Either would wait for those copies, and nobody could then notice if one hangs.
+    outward_.catch_up_on_set_up();
+    inward_.catch_up_on_set_up();
+    mappings_.catch_up();
   }
 
   /// Whether progress can come from the GPU, which sends no notification.
@@ -145,11 +152,6 @@ class Endpoint {
   [[nodiscard]] static std::exception_ptr too_long(std::size_t bytes, std::size_t room);
   [[nodiscard]] std::size_t open_offers() const { return offer_ids - free_offer_ids_.size(); }
   void make_state_in(CUcontext context);
-  void catch_up_on_set_up() {
-    if (copying()) return;  // A load would wait for those copies, and nobody could then notice if one hangs.
-    outward_.catch_up_on_set_up();
-    inward_.catch_up_on_set_up();
-  }
   void post(const ControlMessage& message);
   BufferHandle share(const Operation& operation, CUipcMemHandle& ipc_handle);
   void handle(const ControlMessage& message);

@@ -23,7 +23,11 @@ class ProgressThread {
     std::atomic<bool> polling = false;     ///< Progress may become possible without a notification.
     /// Set by the progress thread before it sleeps for long. While it is not set, the thread needs no notification.
     std::atomic<bool> may_sleep = false;
+    /// Set whenever the progress thread makes progress, during which it may put off work for the application's threads.
+    std::atomic<bool> has_run = false;
 
+    /// Whether `has_run` has been set since the last call.
+    bool take_has_run() noexcept { return has_run.load(std::memory_order_relaxed) && has_run.exchange(false); }
     /// Only a change of the count matters, so it does without the cost of an atomic addition.
     void note_call() noexcept { calls.store(calls.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed); }
   };

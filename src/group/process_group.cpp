@@ -107,6 +107,14 @@ class SharedMemoryGroup final : public ProcessGroup {
     return progress_all_peers();
   }
 
+  void catch_up() override {
+    if (!activity_.take_has_run()) return;
+    const std::lock_guard lock(mutex_);
+    for (PeerState* const peer : used_peers_) {
+      if (!peer->has_failed()) peer->endpoint().catch_up();
+    }
+  }
+
   bool publish_gpu(std::uintptr_t gpu_address) override {
     GroupMemory::Member& me = memory_.member(memory_.me());
     if (me.has_published_gpu.load(std::memory_order_relaxed)) return false;

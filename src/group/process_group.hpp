@@ -77,6 +77,9 @@ class ProcessGroup {
   [[nodiscard]] virtual bool busy() const = 0;
   /// Moves messages on without waiting. Returns whether anything happened.
   virtual bool progress() noexcept = 0;
+  /// Does the set-up that the background thread has put off. Call it before a wait returns, since the program may then
+  /// start work that a kernel's load must not wait for.
+  virtual void catch_up() = 0;
 
   /// Tells the others which GPU this member uses: the one that holds `gpu_address`, or with 0 that of the current
   /// context, if there is one. Only the first call counts. Returns whether this was the first call.

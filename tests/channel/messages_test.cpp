@@ -336,28 +336,38 @@ TEST_F(ChannelRoutes, StalledStreamHoldsUpNoMessageThoughMappingsWaitToClose) {
             0);
 }
 
-TEST_F(ChannelRoutes, TheBackgroundThreadLeavesStreamsAndKernelsToTheProgramsNextCall) {
-  EXPECT_EQ(in_two_processes({},
-                             [](End& end) {
-                               // On one GPU without MPS, the first process makes the copies.
-                               const Buffer buffer = end.buffer(mib);
-                               if (!end.first) {
-                                 end.meet();
-                                 for (int round = 0; round < 2; ++round) end.finish(end.start_send(buffer, mib));
-                                 return;
-                               }
-                               const OperationRef first = end.start_receive(buffer, mib);
-                               simulator()->reset();
-                               end.meet();
-                               EXPECT_TRUE(base::Deadline(60s).wait_for([&] { return first->done.load(); }));
-                               EXPECT_EQ(simulator()->calls("cuStreamCreateWithPriority"), 0U);
-                               EXPECT_EQ(simulator()->calls("cuModuleLoadData"), 0U);
-                               const OperationRef second = end.start_receive(buffer, mib);
-                               EXPECT_GT(simulator()->calls("cuStreamCreateWithPriority"), 0U);
-                               EXPECT_EQ(simulator()->calls("cuModuleLoadData"), 1U);
-                               end.finish(second);
-                             }),
-            0);
+/// The background thread makes the first copy, and `next_call` is the first process's next use of the channel.
+void expect_set_up_by(const std::function<void(End&, const Buffer&, const OperationRef&)>& next_call) {
+  const auto body = [&](End& end) {
+    // On one GPU without MPS, the first process makes the copies.
+    const Buffer buffer = end.buffer(mib);
+    if (!end.first) {
+      end.meet();
+      end.finish(end.start_send(buffer, mib));
+      end.meet();
+      return;
+    }
+    const OperationRef first = end.start_receive(buffer, mib);
+    simulator()->reset();
+    end.meet();
+    EXPECT_TRUE(base::Deadline(60s).wait_for([&] { return first->done.load(); }));
+    EXPECT_EQ(simulator()->calls("cuStreamCreateWithPriority"), 0U);
+    EXPECT_EQ(simulator()->calls("cuModuleLoadData"), 0U);
+    next_call(end, buffer, first);
+    EXPECT_GT(simulator()->calls("cuStreamCreateWithPriority"), 0U);
+    EXPECT_EQ(simulator()->calls("cuModuleLoadData"), 1U);
+    end.meet();
+    end.channel.close();
+  };
+  EXPECT_EQ(in_two_processes({}, body), 0);
+}
+
+TEST_F(ChannelRoutes, TheBackgroundThreadLeavesStreamsAndKernelsToTheProgramsNextMessage) {
+  expect_set_up_by([](End& end, const Buffer& buffer, const OperationRef&) { end.start_receive(buffer, mib); });
+}
+
+TEST_F(ChannelRoutes, TheBackgroundThreadLeavesStreamsAndKernelsToTheProgramsWait) {
+  expect_set_up_by([](End& end, const Buffer&, const OperationRef& first) { end.finish(first); });
 }
 
 TEST_F(ChannelRoutes, UnprovenLinkIsNotTouched) {

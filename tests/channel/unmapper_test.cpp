@@ -68,6 +68,19 @@ TEST_F(Unmapping, OnceOverdueGoesAheadOnADefaultStreamThatIsBusyButNotOnOneThatI
   later.open();
 }
 
+TEST_F(Unmapping, IsOverWhenACallOfTheProgramsCatchesUp) {
+  Unmapper unmapper;
+  EXPECT_TRUE(unmapper.make_way_for_mapping());
+  // The wait is limited, so a busy machine may need several tries. An unmapper that is left alone would never pass.
+  std::uint64_t queued = 0;
+  EXPECT_TRUE(base::Deadline(60s).wait_for([&] {
+    EXPECT_TRUE(closes_reach(queued++));
+    unmapper.close(small);
+    unmapper.catch_up();
+    return closes() == queued;
+  }));
+}
+
 TEST_F(Unmapping, IsNotPutOffAtTheEnd) {
   Unmapper unmapper(1h);
   transfer::Gate gate;

@@ -121,8 +121,13 @@ TEST_F(BusyGpu, HoldsUpNoMessageWhileAFreedBufferWaitsToBeUnmapped) {
 // The layer cannot see work on a non-blocking stream, so it must not unmap a live buffer just because messages pause.
 TEST_F(BusyGpu, HoldsUpNoMessageAfterALongPause) {
   const Memory memory(kind_for(0), large, rank);
-  if (rank == 0) MPI_Ssend(memory.pointer(), large, MPI_BYTE, 1, 0, comm);
+  // The background thread makes the first copy, so the set-up is left to the wait.
+  MPI_Request request = MPI_REQUEST_NULL;
+  if (rank == 0) MPI_Issend(memory.pointer(), large, MPI_BYTE, 1, 0, comm, &request);
+  PMPI_Barrier(comm);
   if (rank == 1) MPI_Recv(memory.pointer(), large, MPI_BYTE, 0, 0, comm, MPI_STATUS_IGNORE);
+  PMPI_Barrier(comm);
+  MPI_Wait(&request, MPI_STATUS_IGNORE);
   const transfer::TestStream stream(context());
   const LaterWork work(stream.get());
   std::this_thread::sleep_for(std::chrono::milliseconds(1500));

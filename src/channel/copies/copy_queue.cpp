@@ -248,7 +248,9 @@ bool CopyQueue::has_finished(Batch& batch) {
     const driver::ContextScope scope(batch.context);
     return batch.event ? driver::has_happened(batch.event.get()) : driver::is_idle(batch.stream);
   };
-  if (!batch.report.has_finished(ask_driver)) return false;
+  // A report comes before the spare stream is idle, and the set-up that should follow would be put off again.
+  if (batch.shares_stream) batch.report.look_for_start();
+  if (!(batch.shares_stream ? ask_driver() : batch.report.has_finished(ask_driver))) return false;
   for (driver::Event* const event : {&batch.begun, &batch.event}) {
     if (*event) contexts_.at(batch.context).spare_events.push_back(std::move(*event));
   }

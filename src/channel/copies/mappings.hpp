@@ -69,6 +69,8 @@ class MappingCache {
   [[nodiscard]] Ref open(CUcontext context, const BufferHandle& memory, const CUipcMemHandle& ipc_handle,
                          std::size_t bytes);
 
+  /// See Unmapper::catch_up.
+  void catch_up() { unmapper_.catch_up(); }
   void forget(std::uint64_t allocation);
   void forget_all() { open_.clear(); }
   /// Waits no longer than closing takes on an idle GPU.

@@ -56,19 +56,30 @@ Unmapper::~Unmapper() {
 bool Unmapper::make_way_for_mapping() {
   if (!thread_.joinable()) thread_ = base::start_thread("gpupeer-unmap", [this] { run(); });
   std::unique_lock lock(mutex_);
-  if (!waiting_.empty() && bytes_held_by(waiting_) <= most_bytes_put_off) {
-    const transfer::ContextStateRef context = waiting_.front().context;
-    lock.unlock();
-    if (!seems_idle(*context)) return true;
-    lock.lock();
-  }
+  if (bytes_held_by(waiting_) <= most_bytes_put_off && !is_safe_to_wait(lock)) return true;
   return wait_briefly_for_closes(lock);
+}
+
+void Unmapper::close_if_safe() {
+  std::unique_lock lock(mutex_);
+  if (!is_held_up_ && is_safe_to_wait(lock)) wait_briefly_for_closes(lock);
+}
+
+/// False also if there is nothing to wait for.
+bool Unmapper::is_safe_to_wait(std::unique_lock<std::mutex>& lock) {
+  if (waiting_.empty() || base::is_background_thread()) return false;
+  const transfer::ContextStateRef context = waiting_.front().context;
+  lock.unlock();
+  const bool is_idle = seems_idle(*context);
+  lock.lock();
+  return is_idle;
 }
 
 void Unmapper::close(const Mapping& mapping) {
   const std::lock_guard lock(mutex_);
   if (waiting_.empty()) waiting_since_ = Clock::now();
   waiting_.push_back(mapping);
+  has_waiting_ = true;
   changed_.notify_all();
 }
 
@@ -84,6 +95,7 @@ bool Unmapper::wait_briefly_for_closes(std::unique_lock<std::mutex>& lock) {
   constexpr auto longest_close_on_idle_gpu = 100ms;
   while (!waiting_.empty() && !is_held_up_) {
     is_urged_ = true;
+    has_paused_ = false;
     changed_.notify_all();
     const std::uint64_t before = closes_;
     is_held_up_ = !changed_.wait_for(lock, longest_close_on_idle_gpu, [&] { return closes_ != before; });
@@ -93,13 +105,14 @@ bool Unmapper::wait_briefly_for_closes(std::unique_lock<std::mutex>& lock) {
 }
 
 /// Returns how many mappings to close now. Overdue ones go together, or each would wait for a round of the program's
-/// work. Even the first query follows a pause: the last close may have held up a thread that is about to queue work,
-/// and the query should see that work.
+/// work. Even within a series, each query follows a short pause: the last close may have held up a thread that is about
+/// to queue work, and the query should see that work.
 std::size_t Unmapper::wait_for_safe_moment(std::unique_lock<std::mutex>& lock) {
   const transfer::ContextStateRef context = waiting_.front().context;
   std::optional<driver::StreamMark> mark;
-  for (auto pause = 200us;; pause = std::min(2 * pause, 20'000us)) {
-    changed_.wait_for(lock, pause, [&] { return is_finishing_ || is_urged_; });
+  constexpr auto whole_pause = 20'000us;
+  for (auto pause = has_paused_ ? 200us : whole_pause;; pause = whole_pause) {
+    has_paused_ = !changed_.wait_for(lock, pause, [&] { return is_finishing_ || is_urged_; });
     if (is_finishing_) return waiting_.size();
     is_urged_ = false;
     const bool is_overdue = Clock::now() - waiting_since_ >= patience_;
@@ -129,6 +142,8 @@ void Unmapper::run() {
         driver::release_in(mapping.context->context(), driver::cuda().ipc_close_mem_handle, mapping.base);
       lock.lock();
       waiting_.pop_front();
+      has_waiting_ = !waiting_.empty();
+      has_paused_ = has_paused_ && has_waiting_;
       ++closes_;
       is_held_up_ = false;
       changed_.notify_all();

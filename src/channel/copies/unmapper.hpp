@@ -2,8 +2,12 @@
 //
 // The driver makes each close wait for all work on the GPU, and holds up every other thread's calls meanwhile. If that
 // work is waiting for a message, neither would ever end. So a close is put off while the default stream is busy.
+//
+// The program may queue work just after that stream was found idle, unless it is inside one of the library's calls. So
+// closes are made during those calls if possible, and otherwise only after a pause.
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <deque>
 #include <mutex>
@@ -38,11 +42,17 @@ class Unmapper {
   /// if the mapping should not be opened now, which bounds the freed memory that this process holds on to.
   [[nodiscard]] bool make_way_for_mapping();
   void close(const Mapping& mapping);
+  /// If this is a thread of the program's and the default stream is idle, waits for closes in the same way.
+  void catch_up() {
+    if (has_waiting_.load(std::memory_order_relaxed)) close_if_safe();
+  }
   /// Puts off no more closes, and waits for as long as they take on an idle GPU.
   void finish();
 
  private:
   void run();
+  void close_if_safe();
+  bool is_safe_to_wait(std::unique_lock<std::mutex>& lock);
   std::size_t wait_for_safe_moment(std::unique_lock<std::mutex>& lock);
   bool wait_briefly_for_closes(std::unique_lock<std::mutex>& lock);
 
@@ -51,7 +61,9 @@ class Unmapper {
   std::condition_variable changed_;
   std::deque<Mapping> waiting_;            ///< The first is being closed or put off.
   base::Clock::time_point waiting_since_;  ///< When `waiting_` stopped being empty, or overdue closes last began.
+  std::atomic<bool> has_waiting_ = false;
   std::uint64_t closes_ = 0;
+  bool has_paused_ = false;  ///< The last close came after a whole pause, and nobody has waited for one since.
   bool is_urged_ = false;    ///< Somebody is waiting, so the next query of the default stream should come at once.
   bool is_held_up_ = false;  ///< A wait for the next close has timed out, so nobody should wait for it again.
   bool is_finishing_ = false;

@@ -14,6 +14,11 @@ bool progress() {
   return host->group->progress();
 }
 
+bool catch_up_if(bool is_over) {
+  if (HostRanks* const host = is_over ? host_ranks() : nullptr) host->group->catch_up();
+  return is_over;
+}
+
 int progress_after_real_call(int result, const int* flag) {
   if (!layer_is_active()) return result;
   const LayerLock lock;

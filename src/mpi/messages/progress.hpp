@@ -14,11 +14,14 @@ bool progress();
 /// learn from it that a freed receive has completed. `flag` is that of a test. Returns `result`.
 int progress_after_real_call(int result, const int* flag = nullptr);
 
+/// Passes on whether a wait or a test is over. If it is, calls ProcessGroup::catch_up first. Needs the LayerLock.
+bool catch_up_if(bool is_over);
+
 /// One look at whether `is_done`, with progress made if not.
 template <class Done>
 bool test_once(Done is_done) {
   const LayerLock lock;
-  return is_done() || (progress() && is_done());
+  return catch_up_if(is_done() || (progress() && is_done()));
 }
 
 /// Spins, as MPI does, but lets other threads have the core when it takes long. `is_done` is asked with the LayerLock.
@@ -28,7 +31,7 @@ void wait_until(Done is_done) {
   for (unsigned spins = 0;; ++spins) {
     {
       const LayerLock lock;
-      if (is_done()) return;
+      if (catch_up_if(is_done())) return;
       if (progress()) spins = 0;
     }
     LayerLock::yield_to_waiters();
