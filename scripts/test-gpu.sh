@@ -54,6 +54,7 @@ test_mpi() {
   if command -v nvidia-cuda-mps-control >/dev/null; then
     step_under_mps "${layer[@]}" tests/mpi-calls-openmpi 1 carried progress long-reduction after-reset
     step_under_mps "${layer[@]}" tests/mpi-messages-openmpi --gtest_filter='Ordering*:Burst.*:Random.*' cuda-first
+    step_under_mps "${layer[@]}" tests/mpi-messages-openmpi --gtest_filter='BusyGpu.*SeveralLongMessages'
     # With a context that is made before MPI_Init, kernels wait for short copies through host memory.
     step_under_mps "${layer[@]}" tests/mpi-calls-openmpi 1 round-trips collectives
     step_under_mps env GPUPEER_ROUTE=staged "${layer[@]}" tests/mpi-messages-openmpi \

@@ -67,6 +67,7 @@ def test_the_log_says_whether_starting_mpi_has_loaded_the_kernels(abi, mode, lin
             for machine in ("pcie-pair", "mixed-pair", "single-gpu")
         ),
         ("Unmapped", "pcie-pair"),
+        ("SeveralLongMessages", "pcie-pair"),
         ("LongPause", "pcie-pair"),
     ],
 )

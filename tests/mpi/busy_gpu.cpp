@@ -15,7 +15,11 @@ using transfer::simulator;
 /// Holds up a stream for as long as it lives, and then checks that nothing has waited for it.
 class LaterWork {
  public:
-  explicit LaterWork(CUstream stream = nullptr) { gate_.hold(driver::BoundStream{context(), stream}); }
+  explicit LaterWork(CUstream stream = nullptr) {
+    gate_.hold(driver::BoundStream{context(), stream});
+    const driver::ContextScope scope(context());
+    driver::cuda().memcpy_async(scratch_.at(), scratch_.at(64), 64, stream);
+  }
   LaterWork(const LaterWork&) = delete;
   LaterWork& operator=(const LaterWork&) = delete;
   ~LaterWork() {
@@ -33,6 +37,7 @@ class LaterWork {
             calls("cuIpcCloseMemHandle")};
   }
 
+  Memory scratch_{Kind::device, 128};
   transfer::Gate gate_;
   Counts calls_before_ = calls_that_wait();
 };
@@ -116,6 +121,25 @@ TEST_F(BusyGpu, HoldsUpNoMessageWhileAFreedBufferWaitsToBeUnmapped) {
       return simulator()->calls("cuIpcCloseMemHandle") == 1;
     }));
   PMPI_Barrier(comm);
+}
+
+// Each of these is a batch of its own. Under MPS, a second stream for them would share the default stream's queue.
+TEST_F(BusyGpu, HoldsUpNoneOfSeveralLongMessages) {
+  constexpr int messages = 4;
+  constexpr int bytes = 16 << 20;
+  const Memory memory(kind_for(0), std::size_t{messages} * bytes, rank);
+  for (const bool is_busy : {false, true}) {
+    std::vector<MPI_Request> requests(messages, MPI_REQUEST_NULL);
+    for (std::size_t index = 0; rank == 0 && index < messages; ++index)
+      MPI_Issend(memory.pointer(index * bytes), bytes, MPI_BYTE, 1, 0, comm, &requests[index]);
+    std::optional<LaterWork> work;
+    if (rank == 0 && is_busy) work.emplace();
+    PMPI_Barrier(comm);
+    for (std::size_t index = 0; rank == 1 && index < messages; ++index)
+      MPI_Irecv(memory.pointer(index * bytes), bytes, MPI_BYTE, 0, 0, comm, &requests[index]);
+    MPI_Waitall(messages, requests.data(), MPI_STATUSES_IGNORE);
+  }
+  EXPECT_TRUE(rank > 1 || memory.holds(0));
 }
 
 // The layer cannot see work on a non-blocking stream, so it must not unmap a live buffer just because messages pause.

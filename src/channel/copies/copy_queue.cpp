@@ -41,6 +41,13 @@ void require_allocated(const transfer::Region& region) {
     base::fail(base::ErrorKind::closed, "a buffer was freed, or its GPU was reset, before its message was complete");
 }
 
+/// Under MPS a process has only two hardware queues for kernels. While the default stream holds one, a second stream of
+/// ours would land behind that stream's work. Asking costs more than overlap gains for a batch of many messages.
+bool may_use_another_stream_under_mps(const std::vector<QueuedCopy>& entries) {
+  constexpr std::size_t many = 16;
+  return entries.size() < many && driver::is_default_stream_idle(entries.front().operation->context);
+}
+
 /// The most that one copy moves. It takes far less than the limit for a hang even on the slowest link, and far more
 /// than the calls that start it.
 std::size_t longest_piece(const QueuedCopy& entry) { return (is_local(entry) ? 512 : 32) * base::mib; }
@@ -99,13 +106,21 @@ void CopyQueue::ContextStreams::make_streams() {
 }
 
 /// The batch's context must be current.
-void CopyQueue::choose_stream(Batch& batch, std::size_t index) {
+void CopyQueue::choose_stream(Batch& batch, bool may_overlap) {
   ContextStreams& own = contexts_[batch.context];
-  if (!own.state) own.state = engine_().state_of(batch.context);
+  if (!own.state) {
+    own.state = engine_().state_of(batch.context);
+    own.is_under_mps = driver::is_under_mps(own.state->device());
+  }
+  if (!may_overlap) {
+    own.last_used = 0;
+  } else if (!own.is_under_mps || may_use_another_stream_under_mps(batch.entries)) {
+    own.last_used = (own.last_used + 1) % streams_per_context;
+  }
   // After a hang, the spare stream may be the one that is stuck.
   if (!own.has_streams() && (is_marked_hung(own.state->device()) || own.state->may_set_up())) own.make_streams();
   batch.shares_stream = !own.has_streams();
-  batch.stream = batch.shares_stream ? own.state->spare_stream(direction_) : own.streams.at(index).get();
+  batch.stream = batch.shares_stream ? own.state->spare_stream(direction_) : own.streams.at(own.last_used).get();
   if (batch.shares_stream) set_up_put_off_in_ = batch.context;
 }
 
@@ -154,8 +169,7 @@ void CopyQueue::start(Batch& batch) {
   if (batch.is_deferred) return;
   const driver::ContextScope scope(batch.context);
   // Chunks of a pipeline must not share the link, or they would all finish late.
-  const bool overlap = batch.entries.front().mapping && batches_.size() > 1;
-  choose_stream(batch, overlap ? ++ipc_batches_ % streams_per_context : 0);
+  choose_stream(batch, batch.entries.front().mapping && batches_.size() > 1);
   start_copies(batch, plain);
   if (batch.shares_stream) batch.event = record_event(batch);
 
@@ -221,7 +235,7 @@ void CopyQueue::start_deferred(Batch& batch) {
   require_allocated(batch.entries.front().operation->region);
   const driver::ContextScope scope(batch.context);
   // On a standby kernel's stream they would wait for any of its blocks that have found no room on the GPU.
-  choose_stream(batch, 0);
+  choose_stream(batch, false);
   batch.begun = record_event(batch);
   for (const QueuedCopy& entry : batch.entries)
     driver::cuda().memcpy_async(entry.copy.dst, entry.copy.src, entry.copy.bytes, batch.stream);

@@ -124,6 +124,8 @@ class CopyQueue {
     std::array<driver::Stream, streams_per_context> streams;
     KernelProbe probe;  ///< Its stream is made with the others, since making one may wait for a copy that hangs.
     std::vector<driver::Event> spare_events;
+    std::size_t last_used = 0;  ///< An index into `streams`.
+    bool is_under_mps = false;
 
     [[nodiscard]] bool has_streams() const { return static_cast<bool>(probe.stream); }
     void make_streams();
@@ -150,7 +152,7 @@ class CopyQueue {
   enum class Hang { none, own, after_another };
 
   void add_whole(QueuedCopy&& entry);
-  void choose_stream(Batch& batch, std::size_t index);
+  void choose_stream(Batch& batch, bool may_overlap);
   void set_up_if_safe();
   driver::Event record_event(const Batch& batch);
   void list_copies(const Batch& batch, bool for_kernel);
@@ -175,7 +177,6 @@ class CopyQueue {
   std::vector<QueuedCopy> added_;
   std::vector<QueuedCopy> spare_entries_;  ///< Empty. It keeps the memory of a finished batch for a later one.
   std::size_t added_bytes_ = 0;
-  std::size_t ipc_batches_ = 0;
   std::vector<transfer::Copy> copies_;
 };
 
