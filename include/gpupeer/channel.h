@@ -40,10 +40,10 @@
  * requests, or exit, with no effect on the parent or the peer. Starting or waiting for an operation there fails with
  * GPUPEER_ERROR_CLOSED.
  *
- * Memory. The peer keeps up to 1,024 of this process's allocations mapped. A freed one is unmapped when a new one is
- * first used, or within 0.1 s; all are after a second of idleness. A busy default stream in the peer delays that. Close
- * a channel before destroying a context that it has used. Every function is thread-safe, but a channel or request must
- * not be used during or after its release. */
+ * Memory. The peer keeps up to 1,024 of this process's allocations mapped. A freed one is unmapped within about 0.1
+ * s, and all are after a second of idleness. A busy default stream in the peer delays that. Close a channel before
+ * destroying a context that it has used. Every function is thread-safe, but a channel or request must not be used
+ * during or after its release. */
 #ifndef GPUPEER_CHANNEL_H
 #define GPUPEER_CHANNEL_H
 
@@ -83,7 +83,8 @@ GPUPEER_API gpupeer_status gpupeer_send(gpupeer_channel* channel, const void* bu
 GPUPEER_API gpupeer_status gpupeer_receive(gpupeer_channel* channel, void* buffer, size_t capacity,
                                            gpupeer_stream stream, double timeout, gpupeer_message_info* info);
 
-/* These return at once, except that the first messages may wait while memory is pinned and a kernel is loaded. */
+/* These return at once, except that the first messages may wait for the GPU while streams are made, memory is pinned
+ * and a kernel is loaded. They also wait while memory that the peer has freed is unmapped. */
 GPUPEER_API gpupeer_status gpupeer_start_send(gpupeer_channel* channel, const void* buffer, size_t bytes,
                                               gpupeer_stream stream, gpupeer_request** request);
 GPUPEER_API gpupeer_status gpupeer_start_receive(gpupeer_channel* channel, void* buffer, size_t capacity,

@@ -217,16 +217,22 @@ bool Channel::wait(const Operation& operation, Clock::time_point deadline) {
   }
   --activity_.waiters;
   wake_other_threads();  // Other operations may now be left to the progress thread.
+  if (!is_done()) return false;
   catch_up();
-  return is_done();
+  return true;
 }
 
 /// Once a wait has returned, the program may start work that a kernel's load must not wait for. So whatever the
 /// progress thread has put off is done before that.
 void Channel::catch_up() {
-  if (!activity_.take_has_run()) return;
-  const std::lock_guard lock(mutex_);
-  if (!failure_) endpoint_->catch_up();
+  // A thread that is still waiting does it at its own end.
+  if (activity_.waiters.load(std::memory_order_relaxed) != 0 || !activity_.take_need_to_catch_up()) return;
+  // The progress thread is usually just about to let go. A thread that is closing the channel may take long.
+  std::unique_lock lock(mutex_, std::defer_lock);
+  const bool is_locked = base::Deadline(std::chrono::milliseconds(10)).wait_for([&] { return lock.try_lock(); });
+  if (is_locked && failure_) return;
+  if (is_locked) endpoint_->catch_up();
+  if (!is_locked || endpoint_->has_put_off_set_up()) activity_.may_need_catch_up = true;
 }
 
 void Channel::give_up(Operation& operation) {

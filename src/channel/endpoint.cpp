@@ -19,6 +19,7 @@ Endpoint::Endpoint(const Connection& connection, const EngineSource& engine, con
     : connection_(connection),
       engine_(engine),
       on_hang_(options.on_hang),
+      are_others_copying_(options.are_others_copying),
       ring_send_ends_(ring_send_ends),
       methods_(options, connection_),
       routes_(connection_),
@@ -40,6 +41,14 @@ void Endpoint::make_state_in(CUcontext context) try {
   static_cast<void>(engine_().state_of(context));
   known_context_ = context;
 } catch (const driver::CudaError&) {  // NOLINT(bugprone-empty-catch): the first copy reports it, to both ends.
+}
+
+/// A load or a close would wait for copies that are under way, and nobody could then notice if one hangs.
+void Endpoint::catch_up_unless_copying() {
+  if (copying() || (are_others_copying_ && are_others_copying_())) return;
+  outward_.catch_up_on_set_up();
+  inward_.catch_up_on_set_up();
+  mappings_.catch_up();
 }
 
 void Endpoint::post(const ControlMessage& message) {

@@ -110,10 +110,10 @@ class Endpoint {
   }
   /// Does the set-up and the unmapping that have been put off, if this is a safe moment.
   void catch_up() {
-    if (copying()) return;  // Either would wait for those copies, and nobody could then notice if one hangs.
-    outward_.catch_up_on_set_up();
-    inward_.catch_up_on_set_up();
-    mappings_.catch_up();
+    if (has_put_off_set_up() || mappings_.has_closes_waiting()) catch_up_unless_copying();
+  }
+  [[nodiscard]] bool has_put_off_set_up() const {
+    return outward_.has_put_off_set_up() || inward_.has_put_off_set_up();
   }
 
   /// Whether progress can come from the GPU, which sends no notification.
@@ -152,6 +152,7 @@ class Endpoint {
   [[nodiscard]] static std::exception_ptr too_long(std::size_t bytes, std::size_t room);
   [[nodiscard]] std::size_t open_offers() const { return offer_ids - free_offer_ids_.size(); }
   void make_state_in(CUcontext context);
+  void catch_up_unless_copying();
   void post(const ControlMessage& message);
   BufferHandle share(const Operation& operation, CUipcMemHandle& ipc_handle);
   void handle(const ControlMessage& message);
@@ -188,6 +189,7 @@ class Endpoint {
   EngineSource engine_;
   CUcontext known_context_ = nullptr;  ///< The engine has its state there.
   decltype(ChannelOptions::on_hang) on_hang_;
+  decltype(ChannelOptions::are_others_copying) are_others_copying_;
   RingSendEnds ring_send_ends_;
   MethodChooser methods_;
   SharedRouteReasons routes_;

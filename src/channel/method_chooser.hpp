@@ -31,6 +31,8 @@ struct ChannelOptions {
   Clock::duration hang_limit = std::chrono::seconds(5);
   /// Whether a third process is known to take turns with this one on its GPU.
   std::function<bool()> is_gpu_shared;
+  /// Whether another endpoint that the same threads drive has copies under way.
+  std::function<bool()> are_others_copying;
 };
 
 enum class Method {

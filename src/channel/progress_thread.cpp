@@ -29,7 +29,7 @@ void ProgressThread::run() {
     const std::uint32_t seen = may_sleep ? notifier_.count() : 0;
     const bool called = std::exchange(calls_seen, activity_.calls.load(std::memory_order_relaxed)) != calls_seen;
     const bool driven = called || activity_.waiters.load() != 0;
-    if (!driven) activity_.has_run = true;
+    if (!driven) activity_.may_need_catch_up = true;
     const bool any = !driven && progress_();
     const auto now = Clock::now();
     if (called || any) last_active = now;

@@ -23,11 +23,13 @@ class ProgressThread {
     std::atomic<bool> polling = false;     ///< Progress may become possible without a notification.
     /// Set by the progress thread before it sleeps for long. While it is not set, the thread needs no notification.
     std::atomic<bool> may_sleep = false;
-    /// Set whenever the progress thread makes progress, during which it may put off work for the application's threads.
-    std::atomic<bool> has_run = false;
+    /// Set whenever the progress thread takes a turn, since it may put off set-up for the application's threads to do.
+    std::atomic<bool> may_need_catch_up = false;
 
-    /// Whether `has_run` has been set since the last call.
-    bool take_has_run() noexcept { return has_run.load(std::memory_order_relaxed) && has_run.exchange(false); }
+    /// Returns `may_need_catch_up`, and clears it.
+    bool take_need_to_catch_up() noexcept {
+      return may_need_catch_up.load(std::memory_order_relaxed) && may_need_catch_up.exchange(false);
+    }
     /// Only a change of the count matters, so it does without the cost of an atomic addition.
     void note_call() noexcept { calls.store(calls.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed); }
   };

@@ -108,10 +108,12 @@ class SharedMemoryGroup final : public ProcessGroup {
   }
 
   void catch_up() override {
-    if (!activity_.take_has_run()) return;
+    if (!activity_.take_need_to_catch_up()) return;
     const std::lock_guard lock(mutex_);
     for (PeerState* const peer : used_peers_) {
-      if (!peer->has_failed()) peer->endpoint().catch_up();
+      if (peer->has_failed()) continue;
+      peer->endpoint().catch_up();
+      if (peer->endpoint().has_put_off_set_up()) activity_.may_need_catch_up = true;
     }
   }
 
@@ -176,6 +178,9 @@ class SharedMemoryGroup final : public ProcessGroup {
     if (!peer) {
       channel::ChannelOptions options = options_();
       options.is_gpu_shared = [this] { return members_taking_turns() > 1; };
+      options.are_others_copying = [this] {
+        return std::ranges::any_of(used_peers_, [](PeerState* each) { return each->endpoint().copying(); });
+      };
       peer = std::make_unique<PeerState>(memory_.connection_to(index), memory_.rank_of(index), engine_, options);
       used_peers_.push_back(peer.get());
     }

@@ -58,8 +58,9 @@ class CopyQueue {
   /// Makes the streams and loads the kernels that earlier copies had to do without, if `ContextState::may_set_up`
   /// agrees.
   void catch_up_on_set_up() {
-    if (set_up_put_off_in_ != nullptr) set_up_if_safe();
+    if (has_put_off_set_up()) set_up_if_safe();
   }
+  [[nodiscard]] bool has_put_off_set_up() const { return set_up_put_off_in_ != nullptr; }
 
   /// A long copy is cut into several, so that its progress can be seen. Only the final one keeps `last`.
   void add(QueuedCopy&& entry);

@@ -71,6 +71,7 @@ class MappingCache {
 
   /// See Unmapper::catch_up.
   void catch_up() { unmapper_.catch_up(); }
+  [[nodiscard]] bool has_closes_waiting() const { return unmapper_.has_waiting(); }
   void forget(std::uint64_t allocation);
   void forget_all() { open_.clear(); }
   /// Waits no longer than closing takes on an idle GPU.

@@ -44,8 +44,9 @@ class Unmapper {
   void close(const Mapping& mapping);
   /// If this is a thread of the program's and the default stream is idle, waits for closes in the same way.
   void catch_up() {
-    if (has_waiting_.load(std::memory_order_relaxed)) close_if_safe();
+    if (has_waiting()) close_if_safe();
   }
+  [[nodiscard]] bool has_waiting() const { return has_waiting_.load(std::memory_order_relaxed); }
   /// Puts off no more closes, and waits for as long as they take on an idle GPU.
   void finish();
 
