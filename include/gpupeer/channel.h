@@ -40,8 +40,8 @@
  * requests, or exit, with no effect on the parent or the peer. Starting or waiting for an operation there fails with
  * GPUPEER_ERROR_CLOSED.
  *
- * Memory. The peer keeps up to 1,024 of this process's allocations mapped. A freed one is unmapped within about 0.1
- * s, and all are after a second of idleness. A busy default stream in the peer delays that. Close a channel before
+ * Memory. The peer keeps up to 1,024 of this process's allocations mapped. A freed one is unmapped within about
+ * 0.1 s, and all are after a second of idleness. A busy default stream in the peer delays that. Close a channel before
  * destroying a context that it has used. Every function is thread-safe, but a channel or request must not be used
  * during or after its release. */
 #ifndef GPUPEER_CHANNEL_H

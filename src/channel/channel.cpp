@@ -225,9 +225,9 @@ bool Channel::wait(const Operation& operation, Clock::time_point deadline) {
 /// Once a wait has returned, the program may start work that a kernel's load must not wait for. So whatever the
 /// progress thread has put off is done before that.
 void Channel::catch_up() {
-  // A thread that is still waiting does it at its own end.
+  // If another thread is still waiting, it calls this when its own wait ends.
   if (activity_.waiters.load(std::memory_order_relaxed) != 0 || !activity_.take_need_to_catch_up()) return;
-  // The progress thread is usually just about to let go. A thread that is closing the channel may take long.
+  // The progress thread holds the mutex only briefly, but a thread that is closing the channel may hold it for long.
   std::unique_lock lock(mutex_, std::defer_lock);
   const bool is_locked = base::Deadline(std::chrono::milliseconds(10)).wait_for([&] { return lock.try_lock(); });
   if (is_locked && failure_) return;

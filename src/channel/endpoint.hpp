@@ -102,8 +102,8 @@ class Endpoint {
   /// Starts the copies that have become possible, together, and wakes the peer if anything was posted.
   void flush();
 
-  /// The program's threads call it with each new operation. It does the set-up that a background thread must not do,
-  /// since they may never start a copy themselves.
+  /// Call it from a thread of the program's for each new operation. It makes the streams and loads the kernels that the
+  /// background thread has done without, since that thread may be the only one that ever starts a copy.
   void set_up_for(const Operation& operation) {
     if (operation.context != nullptr && operation.context != known_context_) make_state_in(operation.context);
     catch_up();

@@ -72,7 +72,15 @@ class SlowCopy : public testing::Test {
   static void keep_the_short_limit() {
     simulator()->inject_error("cuStreamIsCapturing", 0, CUDA_ERROR_STREAM_CAPTURE_IMPLICIT);
   }
-  /// The sender's copy is held up for twice the limit, and then arrives.
+  /// Sends the buffer. Its copy stays held up for twice the limit after the driver has had `call`, and then arrives.
+  static void send_slowly(End& end, const Buffer& buffer, const char* call) {
+    const OperationRef send = end.start_send(buffer, mib);
+    wait_for_calls(call, 1);
+    EXPECT_FALSE(end.channel.wait(*send, Clock::now() + 2 * hang_limit));
+    simulator()->reset();
+    end.finish(send);
+  }
+  /// The second process sends slowly to the first, which checks the data.
   static void expect_not_lost(const std::function<void()>& hold_up) {
     both([&](End& end) {
       const Buffer buffer = end.buffer(mib);
@@ -82,11 +90,7 @@ class SlowCopy : public testing::Test {
       }
       buffer.write(noise(mib, 1));
       hold_up();
-      const OperationRef send = end.start_send(buffer, mib);
-      wait_for_calls("cuEventQuery", 1);
-      EXPECT_FALSE(end.channel.wait(*send, Clock::now() + 2 * hang_limit));
-      simulator()->reset();
-      end.finish(send);
+      send_slowly(end, buffer, "cuEventQuery");
     });
   }
 };
@@ -111,11 +115,7 @@ TEST_F(SlowCopy, ByAKernelWithinAGpuThatHasNotStartedIsNotLost) {
         for (const char* const launch : {"cuGraphLaunch", "cuLaunchKernel"}) simulator()->ignore(launch, 1);
         hold("cuStreamQuery");
         keep_the_short_limit();
-        const OperationRef send = end.start_send(buffer, mib);
-        wait_for_calls("cuGraphLaunch", 1);
-        EXPECT_FALSE(end.channel.wait(*send, Clock::now() + 2 * hang_limit));
-        simulator()->reset();
-        end.finish(send);
+        send_slowly(end, buffer, "cuGraphLaunch");
       },
       false);
 }

@@ -71,7 +71,8 @@ TEST_F(Unmapping, OnceOverdueGoesAheadOnADefaultStreamThatIsBusyButNotOnOneThatI
 TEST_F(Unmapping, IsOverWhenACallOfTheProgramsCatchesUp) {
   Unmapper unmapper;
   EXPECT_TRUE(unmapper.make_way_for_mapping());
-  // The wait is limited, so a busy machine may need several tries. An unmapper that is left alone would never pass.
+  // The wait is limited, so a busy machine may need several tries. An unmapper that is left alone pauses first, and so
+  // is too late.
   std::uint64_t queued = 0;
   EXPECT_TRUE(base::Deadline(60s).wait_for([&] {
     EXPECT_TRUE(closes_reach(queued++));

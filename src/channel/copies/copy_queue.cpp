@@ -42,7 +42,8 @@ void require_allocated(const transfer::Region& region) {
 }
 
 /// Under MPS a process has only two hardware queues for kernels. While the default stream holds one, a second stream of
-/// ours would land behind that stream's work. Asking costs more than overlap gains for a batch of many messages.
+/// ours would land behind that stream's work. A batch of many messages keeps to one stream without a query of the
+/// default stream, which would add to the time of a burst.
 bool may_use_another_stream_under_mps(const std::vector<QueuedCopy>& entries) {
   constexpr std::size_t many = 16;
   return entries.size() < many && driver::is_default_stream_idle(entries.front().operation->context);
@@ -262,7 +263,8 @@ bool CopyQueue::has_finished(Batch& batch) {
     const driver::ContextScope scope(batch.context);
     return batch.event ? driver::has_happened(batch.event.get()) : driver::is_idle(batch.stream);
   };
-  // A report comes before the spare stream is idle, and the set-up that should follow would be put off again.
+  // On the spare stream only the event counts. The report comes while that stream is still busy, and `may_set_up` would
+  // then refuse to make this queue's own streams.
   if (batch.shares_stream) batch.report.look_for_start();
   if (!(batch.shares_stream ? ask_driver() : batch.report.has_finished(ask_driver))) return false;
   for (driver::Event* const event : {&batch.begun, &batch.event}) {

@@ -136,8 +136,8 @@ class CopyQueue {
     CUcontext context = nullptr;
     CUstream stream = nullptr;   ///< Null while the GPU has nothing to do for it.
     bool shares_stream = false;  ///< It is on the engine's spare stream, among the copies of other queues.
-    /// Happens when the batch has finished. The newest has none unless it shares its stream, since that can be asked,
-    /// and an event would add to a message's latency.
+    /// Happens when the batch has finished. The newest batch on a stream of this queue's own has none, since that
+    /// stream can be queried and an event would add to a message's latency.
     driver::Event event;
     /// Happens when the stream reaches the copies. There is none if the `event` of the batch before does that, or if
     /// the `report` tells of the start.

@@ -64,7 +64,7 @@ class Unmapper {
   base::Clock::time_point waiting_since_;  ///< When `waiting_` stopped being empty, or overdue closes last began.
   std::atomic<bool> has_waiting_ = false;
   std::uint64_t closes_ = 0;
-  bool has_paused_ = false;  ///< The last close came after a whole pause, and nobody has waited for one since.
+  bool has_paused_ = false;  ///< The thread has sat out its long pause, so the next closes need only short ones.
   bool is_urged_ = false;    ///< Somebody is waiting, so the next query of the default stream should come at once.
   bool is_held_up_ = false;  ///< A wait for the next close has timed out, so nobody should wait for it again.
   bool is_finishing_ = false;
